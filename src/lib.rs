@@ -1,0 +1,4 @@
+//! A small deep-learning framework for the CPU.
+
+pub mod checkpoint;
+pub mod state;

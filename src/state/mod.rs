@@ -1,0 +1,1 @@
+//! The tree of values that state dicts and checkpoints are made of.
