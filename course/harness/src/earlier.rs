@@ -1,0 +1,77 @@
+//! Finds out whether a failure has its cause in an earlier week.
+//!
+//! A student's copy remembers the code with which each week last passed. When a test fails, only
+//! the earlier weeks whose code has changed since are run again, which is usually none.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::{env, fs};
+
+use crate::locate::Sources;
+use crate::syllabus::Syllabus;
+
+/// What a student's copy remembers about the weeks that passed.
+pub struct Ledger<'a> {
+    root: &'a Path,
+    syllabus: &'a Syllabus,
+    sources: &'a Sources,
+}
+
+impl<'a> Ledger<'a> {
+    /// The folder that marks a student's copy and holds its records.
+    pub const FOLDER: &'static str = ".forge";
+
+    /// The ledger of the crate at `root`, if that is a student's copy.
+    pub fn open(root: &'a Path, syllabus: &'a Syllabus, sources: &'a Sources) -> Option<Self> {
+        root.join(Self::FOLDER).is_dir().then_some(Self { root, syllabus, sources })
+    }
+
+    /// Whether the week passed with the code as it is now.
+    pub fn has_passed(&self, week: u32) -> bool {
+        fs::read_to_string(self.path(week)).is_ok_and(|saved| saved == self.fingerprint(week))
+    }
+
+    /// Notes how the week did. This is only a cache, so an error in writing it does not matter.
+    pub fn record(&self, week: u32, passed: bool) {
+        let _ = fs::create_dir_all(self.root.join(Self::FOLDER).join("passed"));
+        let _ =
+            fs::write(self.path(week), if passed { self.fingerprint(week) } else { String::new() });
+    }
+
+    /// The first week before `week` that fails its own suite, with the lines of what fails.
+    pub(crate) fn first_failing_before(&self, week: u32) -> Option<(u32, String)> {
+        let earlier = self.syllabus.weeks.iter().filter(|earlier| earlier.number < week);
+        earlier.filter(|earlier| !self.has_passed(earlier.number)).find_map(|earlier| {
+            println!("Checking whether week {} is the cause...", earlier.number);
+            let mut cargo = Command::new(env::var_os("CARGO")?);
+            cargo.args(["test", "--quiet", "--test", &earlier.suite(), "--", "--brief"]);
+            let output = cargo.current_dir(self.root).output().ok()?;
+            let table = String::from_utf8_lossy(&output.stdout);
+            let failing: Vec<_> =
+                table.lines().filter(|line| line.trim_start().starts_with("failing")).collect();
+            (!failing.is_empty()).then(|| (earlier.number, failing.join("\n")))
+        })
+    }
+
+    fn path(&self, week: u32) -> PathBuf {
+        self.root.join(Self::FOLDER).join("passed").join(format!("week{week}"))
+    }
+
+    /// A hash of the files that hold the week's exercises, less the other weeks' exercises.
+    fn fingerprint(&self, week: u32) -> String {
+        let mut hasher = DefaultHasher::new();
+        for file in &self.sources.0 {
+            let (own, others): (Vec<_>, Vec<_>) = file
+                .exercises
+                .iter()
+                .partition(|(name, _)| self.syllabus.week_of(name) == Some(week));
+            for (number, line) in file.lines.iter().enumerate() {
+                if !own.is_empty() && !others.iter().any(|(_, lines)| lines.contains(&number)) {
+                    line.hash(&mut hasher);
+                }
+            }
+        }
+        format!("{:016x}", hasher.finish())
+    }
+}

@@ -1,0 +1,128 @@
+//! What a suite prints: its failures, a line for each exercise, and the points.
+
+use crate::locate::Sources;
+use crate::runner::{Outcome, Verdict};
+use crate::syllabus::{Syllabus, Test, Week};
+
+/// The results of one run of a week's suite.
+pub(crate) struct Report<'a> {
+    pub syllabus: &'a Syllabus,
+    pub week: &'a Week,
+    pub sources: &'a Sources,
+    pub results: Vec<(Test<'a>, Outcome)>,
+}
+
+impl Report<'_> {
+    pub(crate) fn all_passed(&self) -> bool {
+        self.results.iter().all(|(_, outcome)| outcome.passed())
+    }
+
+    /// Whether any test failed for another reason than an unwritten exercise.
+    pub(crate) fn has_failures(&self) -> bool {
+        self.results.iter().any(|(_, outcome)| matches!(outcome.verdict, Verdict::Failed(_)))
+    }
+
+    pub(crate) fn print_details(&self, also_passed: bool) {
+        for (test, outcome) in &self.results {
+            let title = test
+                .exercise
+                .map_or(test.name.to_owned(), |exercise| format!("{exercise}: {}", test.name));
+            match outcome.verdict {
+                Verdict::Failed(_) => println!("---- {title} FAILED ----\n{}\n", outcome.explain()),
+                _ if also_passed && !outcome.printed.is_empty() => {
+                    println!("---- {title} ----\n{}\n", outcome.printed)
+                }
+                _ => {}
+            }
+        }
+    }
+
+    pub(crate) fn print_table(&self) {
+        println!("Week {}: {}", self.week.number, self.week.title);
+        let names = self.week.exercises.iter().map(|exercise| exercise.name.len());
+        let width = names.max().unwrap_or(0);
+        for group in
+            self.results.chunk_by(|(a, _), (b, _)| a.exercise.is_some() && a.exercise == b.exercise)
+        {
+            let (state, note) = self.state(group);
+            let line = match group[0].0.exercise {
+                Some(name) => {
+                    let (score, most) = points(group);
+                    format!(
+                        "{name:width$}  {score:>2}/{most:<2}  {}{note}",
+                        self.sources.place(name)
+                    )
+                }
+                None => format!("{} (ungraded){note}", group[0].0.name),
+            };
+            println!("  {state:<11}  {line}");
+        }
+        let (score, most) = points(&self.results);
+        let part = if self.results.len() < self.week.tests().len() {
+            " in the tests that ran"
+        } else {
+            ""
+        };
+        println!("Week {}: {score}/{most} points{part}", self.week.number);
+    }
+
+    /// The state of one exercise from its tests' results, and what it waits for.
+    fn state(&self, group: &[(Test, Outcome)]) -> (&'static str, String) {
+        let own = group[0].0.exercise;
+        let mut verdicts = group.iter().map(|(_, outcome)| &outcome.verdict);
+        if verdicts.clone().all(|verdict| *verdict == Verdict::Passed) {
+            return ("done", String::new());
+        }
+        if own.is_some_and(|name| self.sources.is_unwritten(name)) {
+            return ("not started", String::new());
+        }
+        if verdicts.clone().any(|verdict| matches!(verdict, Verdict::Failed(_))) {
+            return ("failing", String::new());
+        }
+        match verdicts.find_map(unwritten) {
+            Some(other) if Some(other) != own => ("waiting", format!(", needs {other}")),
+            _ => ("not started", String::new()),
+        }
+    }
+
+    /// Says what to work on: the first test that did not pass decides.
+    pub(crate) fn print_next_step(&self) {
+        let Some((test, outcome)) = self.results.iter().find(|(_, outcome)| !outcome.passed())
+        else {
+            if self.results.len() == self.week.tests().len() {
+                println!(
+                    "See your code at work: cargo run --release --example {}",
+                    self.week.example[0]
+                );
+            }
+            return;
+        };
+        let missing = unwritten(&outcome.verdict);
+        let Some(name) = missing.or(test.exercise) else { return };
+        let (state, place) =
+            (if missing.is_some() { "not started" } else { "failing" }, self.sources.place(name));
+        println!("Next: `{name}` is {state}, at {place}. For a hint: cargo course hint {name}");
+        if let Some(week) = self.syllabus.week_of(name).filter(|&week| week < self.week.number) {
+            println!("It belongs to week {week}. {}", way_out(week));
+        }
+    }
+}
+
+/// What a student can do about an earlier week that is in the way.
+pub(crate) fn way_out(week: u32) -> String {
+    format!(
+        "Work on it with `cargo test --test week{week}`, or replace it with `cargo course catch-up {week} --from PATH`."
+    )
+}
+
+fn unwritten(verdict: &Verdict) -> Option<&str> {
+    match verdict {
+        Verdict::NotStarted { exercise, .. } => Some(exercise),
+        _ => None,
+    }
+}
+
+fn points(results: &[(Test, Outcome)]) -> (u32, u32) {
+    let earned = results.iter().filter(|(_, outcome)| outcome.passed());
+    (earned.map(|(test, _)| test.points).sum(), results.iter().map(|(test, _)| test.points).sum())
+}

@@ -1,0 +1,135 @@
+//! The `main` of every suite.
+
+use std::env;
+use std::path::Path;
+use std::process::ExitCode;
+
+use crate::child;
+use crate::earlier::Ledger;
+use crate::locate::Sources;
+use crate::options::{Options, USAGE};
+use crate::report::{Report, way_out};
+use crate::runner::{CHILD_FLAG, Outcome, Runner, in_parallel};
+use crate::syllabus::{self, Syllabus, Test};
+
+type Function<'a> = (&'a str, fn());
+
+/// Runs the suite `name` of the crate at `root`.
+pub fn main(root: &str, name: &str, tests: &[Function]) -> ExitCode {
+    let tests: Vec<Function> = tests
+        .iter()
+        .map(|&(path, test)| (path.rsplit(':').next().unwrap_or(path).trim(), test))
+        .collect();
+    match dispatch(Path::new(root), name, &tests) {
+        Ok(true) => ExitCode::SUCCESS,
+        Ok(false) => ExitCode::FAILURE,
+        Err(error) => {
+            eprintln!("error: {name}: {error}");
+            ExitCode::from(2)
+        }
+    }
+}
+
+fn dispatch(root: &Path, name: &str, functions: &[Function]) -> Result<bool, String> {
+    let function = |name: &str| {
+        let found = functions.iter().find(|(other, _)| *other == name);
+        found.map(|&(_, test)| test).ok_or(format!("there is no test `{name}`"))
+    };
+    let names: Vec<&str> = functions.iter().map(|&(name, _)| name).collect();
+    let args: Vec<String> = env::args().skip(1).collect();
+    match args.iter().map(String::as_str).collect::<Vec<_>>()[..] {
+        [CHILD_FLAG, test, seconds] => {
+            child::run(function(test)?, seconds.parse().map_err(|_| "bad seconds")?)
+        }
+        // For the grader, which has its own list of points.
+        ["--names"] => return Ok(print_all(names)),
+        ["--help" | "-h"] => return Ok(print_all([USAGE])),
+        _ => {}
+    }
+
+    let options = Options::parse(args);
+    let syllabus = Syllabus::read(root)?;
+    let number = name.strip_prefix("week").and_then(|number| number.parse().ok());
+    let week = syllabus.week(number.ok_or("a suite's file must be named weekN.rs")?)?;
+    syllabus::account_for(&week.tests(), &names)
+        .map_err(|error| format!("{error} (see {})", syllabus::PATH))?;
+    let selected: Vec<Test> =
+        week.tests().into_iter().filter(|test| options.selects(test)).collect();
+    if options.has("--list") {
+        return Ok(print_all(selected.iter().map(|test| format!("{}: test", test.name))));
+    }
+    if selected.is_empty() {
+        return Ok(print_all([format!("Week {}: no test matches", week.number)]));
+    }
+    if options.has("--debug") {
+        selected.iter().try_for_each(|test| function(test.name).map(|test| test()))?;
+        return Ok(true);
+    }
+
+    let program = env::current_exe().map_err(|error| error.to_string())?;
+    let runner = Runner::new(program, root.to_owned(), week.seconds.into());
+    let sources = Sources::read(root);
+    let outcomes = run(&runner, &selected, options.has("--next"));
+    let report = Report {
+        syllabus: &syllabus,
+        week,
+        sources: &sources,
+        results: selected.into_iter().zip(outcomes).collect(),
+    };
+    present(&report, &options, Ledger::open(root, &syllabus, &sources));
+    Ok(report.all_passed())
+}
+
+fn run(runner: &Runner, tests: &[Test], stop_at_failure: bool) -> Vec<Outcome> {
+    if !stop_at_failure {
+        return in_parallel(tests, |test| runner.run(test.name));
+    }
+    let mut outcomes: Vec<Outcome> = Vec::new();
+    for test in tests {
+        if outcomes.last().is_none_or(Outcome::passed) {
+            outcomes.push(runner.run(test.name));
+        }
+    }
+    outcomes
+}
+
+fn present(report: &Report, options: &Options, ledger: Option<Ledger>) {
+    let week = report.week;
+    let complete = report.results.len() == week.tests().len();
+    if let Some(ledger) = ledger.as_ref().filter(|_| complete || !report.all_passed()) {
+        ledger.record(week.number, report.all_passed());
+    }
+    if options.has("--brief") {
+        return report.print_table();
+    }
+    println!();
+    report.print_details(
+        ["--nocapture", "--no-capture", "--show-output"].iter().any(|flag| options.has(flag)),
+    );
+    if options.has("--next") && !report.all_passed() {
+        println!(
+            "Week {}: the first {} of {} tests pass.",
+            week.number,
+            report.results.len() - 1,
+            week.tests().len()
+        );
+    } else {
+        report.print_table();
+    }
+    report.print_next_step();
+    if let Some((earlier, failing)) = ledger
+        .filter(|_| report.has_failures())
+        .and_then(|ledger| ledger.first_failing_before(week.number))
+    {
+        println!(
+            "The likely cause is in week {earlier}, whose own tests fail:\n{failing}\n{}",
+            way_out(earlier)
+        );
+    }
+    println!();
+}
+
+fn print_all(lines: impl IntoIterator<Item = impl AsRef<str>>) -> bool {
+    lines.into_iter().for_each(|line| println!("{}", line.as_ref()));
+    true
+}
