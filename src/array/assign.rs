@@ -1,0 +1,97 @@
+//! Writing into an array. Shared storage is copied first, so no other array sees the write.
+
+use std::ops::{Range, RangeBounds};
+use std::sync::Arc;
+
+use super::dtype::Stored;
+use super::walk::Runs;
+use super::{Array, Element, Integer, Layout, Operand, shape, with_element};
+
+impl Array {
+    /// The elements in row-major order, to change in place, if the array holds `T`s.
+    pub fn as_slice_mut<T: Element>(&mut self) -> Option<&mut [T]> {
+        (self.dtype() == T::DTYPE).then(|| self.values_mut())
+    }
+
+    /// `as_slice_mut` for an array that is known to hold `T`s.
+    pub(crate) fn values_mut<T: Element>(&mut self) -> &mut [T] {
+        if !self.is_contiguous() || Arc::get_mut(&mut self.storage).is_none() {
+            *self = self.copied();
+        }
+        let storage = Arc::get_mut(&mut self.storage).and_then(<T as Stored>::in_storage_mut);
+        &mut storage.expect("the caller matched on the dtype")[self.layout.span()]
+    }
+
+    /// Sets the element at `index`.
+    #[track_caller]
+    pub fn set(&mut self, index: &[usize], value: impl Operand<Array>) {
+        self.write(&Layout::of_element(self.shape(), index), &value.beside(self.dtype()));
+    }
+
+    /// Sets a range of one dim to `source`, which is broadcast and converted to fit.
+    ///
+    /// ```
+    /// let mut x = forge::Array::zeros(&[2, 3]);
+    /// x.slice_assign(1, 1.., 7);
+    /// assert_eq!(x.to_vec::<i64>(), [0, 7, 7, 0, 7, 7]);
+    /// ```
+    #[track_caller]
+    pub fn slice_assign<I: Integer>(
+        &mut self,
+        dim: isize,
+        range: impl RangeBounds<I>,
+        source: impl Operand<Array>,
+    ) {
+        let region = Layout::contiguous(self.shape()).checked_slice(dim, range, 1);
+        self.write(&region, &source.beside(self.dtype()));
+    }
+
+    /// Sets a block, given by a range for each leading dim: `x[1:3, 0:2] = source` in Python.
+    #[track_caller]
+    pub fn assign<I: Integer>(&mut self, ranges: &[Range<I>], source: impl Operand<Array>) {
+        self.write(&Layout::of_block(self.shape(), ranges), &source.beside(self.dtype()));
+    }
+
+    /// Overwrites every element with `source`, which is broadcast and converted to fit.
+    #[track_caller]
+    pub fn copy_(&mut self, source: &Array) {
+        self.write(&Layout::contiguous(self.shape()), source);
+    }
+
+    /// Sets every element to a number.
+    #[track_caller]
+    pub fn fill_(&mut self, value: impl Operand<Array>) {
+        *self = self.full_like(value);
+    }
+
+    /// Overwrites a `region`, which is a view of the contiguous layout of this shape.
+    #[track_caller]
+    pub(crate) fn write(&mut self, region: &Layout, source: &Array) {
+        let source = source.to(self.dtype());
+        let source = source.with_layout(source.expanded_layout("assign", &region.shape)).contiguous();
+        with_element!(self.dtype(), T => Runs::of(region).write(self.values_mut::<T>(), source.values()));
+    }
+
+    /// The elements that `write` would overwrite.
+    pub(crate) fn read(&self, region: &Layout) -> Array {
+        let whole = self.contiguous();
+        whole.with_layout(Layout { offset: whole.layout.offset + region.offset, ..region.clone() })
+    }
+}
+
+impl Layout {
+    #[track_caller]
+    pub(crate) fn of_element(shape: &[usize], index: &[usize]) -> Layout {
+        shape::check_index("set", index, shape);
+        Layout { offset: Layout::contiguous(shape).position(index), ..Layout::contiguous(&[]) }
+    }
+
+    #[track_caller]
+    pub(crate) fn of_block<I: Integer>(shape: &[usize], ranges: &[Range<I>]) -> Layout {
+        let mut block = Layout::contiguous(shape);
+        for (dim, range) in (0..).zip(ranges) {
+            block = block.checked_slice(dim, range.clone(), 1);
+        }
+        block
+    }
+}

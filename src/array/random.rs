@@ -1,0 +1,130 @@
+//! Seeded random values.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use rand::rngs::Xoshiro256PlusPlus;
+use rand::seq::SliceRandom;
+use rand::{RngExt, SeedableRng};
+use rand_distr::StandardNormal;
+
+use super::elementwise::build;
+use super::{Array, Element};
+
+/// A source of random values. Clones share one stream, as handles to a PyTorch generator do.
+///
+/// The same seed gives the same values at any thread count. They are not PyTorch's values.
+///
+/// ```
+/// use forge::Generator;
+///
+/// assert_eq!(Generator::new(7).randn(&[3]), Generator::new(7).randn(&[3]));
+/// ```
+#[derive(Clone, Debug)]
+pub struct Generator(Arc<Mutex<[u64; 2]>>);
+
+thread_local! {
+    static DEFAULT: Generator = Generator::new(rand::random());
+}
+
+/// This thread's generator, which everything uses that is not given another.
+///
+/// Each thread has its own, so threads cannot disturb each other's results. It starts from an
+/// arbitrary seed.
+pub fn default_generator() -> Generator {
+    DEFAULT.with(Generator::clone)
+}
+
+/// Seeds this thread's [`default_generator`].
+pub fn manual_seed(seed: u64) {
+    default_generator().set_state([seed, 0]);
+}
+
+impl Generator {
+    /// A generator that starts from `seed`.
+    pub fn new(seed: u64) -> Generator {
+        Generator(Arc::new(Mutex::new([seed, 0])))
+    }
+
+    /// All that is needed to continue the stream: the seed, and how many draws have been made.
+    pub fn state(&self) -> [u64; 2] {
+        *self.lock()
+    }
+
+    /// Continues from a saved [`state`](Self::state).
+    pub fn set_state(&self, state: [u64; 2]) {
+        *self.lock() = state;
+    }
+
+    /// `f32` values, uniform in `[0, 1)`.
+    pub fn rand(&self, shape: &[usize]) -> Array {
+        self.draw(shape, |rng| rng.random::<f32>())
+    }
+
+    /// `f32` values from the standard normal distribution.
+    pub fn randn(&self, shape: &[usize]) -> Array {
+        self.draw(shape, |rng| rng.sample::<f32, _>(StandardNormal))
+    }
+
+    /// `i64` values, uniform from `low` up to but not including `high`.
+    #[track_caller]
+    pub fn randint(&self, low: i64, high: i64, shape: &[usize]) -> Array {
+        assert!(low < high, "randint: the range {low}..{high} is empty");
+        self.draw(shape, |rng| rng.random_range(low..high))
+    }
+
+    /// The integers below `count`, in a random order.
+    pub fn randperm(&self, count: usize) -> Array {
+        let mut order: Vec<i64> = (0..count as i64).collect();
+        order.shuffle(&mut stream(self.next_draw(), 0));
+        order.into()
+    }
+
+    /// Each chunk of the array has a stream of its own, so any thread may fill it.
+    fn draw<T: Element>(&self, shape: &[usize], sample: impl Fn(&mut Xoshiro256PlusPlus) -> T + Sync) -> Array {
+        let draw = self.next_draw();
+        build(shape, &|start, chunk| {
+            let mut rng = stream(draw, start);
+            chunk.fill_with(|| sample(&mut rng));
+        })
+    }
+
+    fn next_draw(&self) -> [u64; 2] {
+        let mut state = self.lock();
+        state[1] = state[1].wrapping_add(1);
+        *state
+    }
+
+    fn lock(&self) -> MutexGuard<'_, [u64; 2]> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// Seeding scrambles its input, so neighbouring seeds, draws and chunks give unrelated streams.
+fn stream([seed, draw]: [u64; 2], start: usize) -> Xoshiro256PlusPlus {
+    [draw, start as u64].iter().fold(Xoshiro256PlusPlus::seed_from_u64(seed), |mut rng, part| {
+        Xoshiro256PlusPlus::seed_from_u64(rng.random::<u64>() ^ part)
+    })
+}
+
+impl Array {
+    /// [`Generator::rand`] from the default generator.
+    pub fn rand(shape: &[usize]) -> Array {
+        default_generator().rand(shape)
+    }
+
+    /// [`Generator::randn`] from the default generator.
+    pub fn randn(shape: &[usize]) -> Array {
+        default_generator().randn(shape)
+    }
+
+    /// [`Generator::randint`] from the default generator.
+    #[track_caller]
+    pub fn randint(low: i64, high: i64, shape: &[usize]) -> Array {
+        default_generator().randint(low, high, shape)
+    }
+
+    /// [`Generator::randperm`] from the default generator.
+    pub fn randperm(count: usize) -> Array {
+        default_generator().randperm(count)
+    }
+}

@@ -1,0 +1,14 @@
+//! Slices in, slices out: matrix products, parallel loops and vector maths.
+//!
+//! All of forge's `unsafe` code is in this module.
+
+#![allow(unsafe_code)]
+
+pub(crate) mod buffer;
+pub(crate) mod gemm;
+pub(crate) mod math;
+pub(crate) mod number;
+pub(crate) mod parallel;
+pub(crate) mod reduce;
+pub(crate) mod simd;
+mod team;
