@@ -1,1 +1,5 @@
-fn main() {}
+//! `cargo course`.
+
+fn main() -> std::process::ExitCode {
+    forge_course::main()
+}

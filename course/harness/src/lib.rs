@@ -35,6 +35,7 @@ pub use memory::{Allocations, allocations, live_bytes};
 pub use {
     earlier::Ledger,
     memory::{Allocator, allocator},
+    report::print_untouched,
     suite::main,
 };
 

@@ -80,7 +80,9 @@ impl Report<'_> {
             return ("failing", String::new());
         }
         match verdicts.find_map(unwritten) {
-            Some(other) if Some(other) != own => ("waiting", format!(", needs {other}")),
+            Some(other) if own.is_some_and(|own| own != other) => {
+                ("waiting", format!(", needs {other}"))
+            }
             _ => ("not started", String::new()),
         }
     }
@@ -106,6 +108,19 @@ impl Report<'_> {
             println!("It belongs to week {week}. {}", way_out(week));
         }
     }
+}
+
+/// Prints the table of a week whose exercises are all unwritten, without running it.
+pub fn print_untouched(syllabus: &Syllabus, week: &Week, sources: &Sources) {
+    let result = |test: Test<'_>| {
+        let exercise = test.exercise.unwrap_or(&week.exercises[0].name).to_owned();
+        Outcome {
+            verdict: Verdict::NotStarted { exercise, place: String::new() },
+            printed: String::new(),
+        }
+    };
+    let results = week.tests().into_iter().map(|test| (test, result(test))).collect();
+    Report { syllabus, week, sources, results }.print_table();
 }
 
 /// What a student can do about an earlier week that is in the way.

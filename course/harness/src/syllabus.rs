@@ -117,9 +117,9 @@ impl Syllabus {
             if let Some(name) = repeated(week.tests().into_iter().map(|test| test.name)) {
                 return Err(format!("week {} lists the test `{name}` twice", week.number));
             }
-            if week.example.is_empty() || week.seconds == 0 {
+            if week.example.is_empty() || week.exercises.is_empty() || week.seconds == 0 {
                 return Err(format!(
-                    "week {} needs an example, and more than 0 seconds",
+                    "week {} needs an example, an exercise, and more than 0 seconds",
                     week.number
                 ));
             }

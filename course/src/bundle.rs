@@ -1,0 +1,97 @@
+//! `bundle`: an autograder for a grading service, or the solutions to release.
+//!
+//! An autograder holds a student's copy for its week, so it has no answer to that week at all.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, ensure};
+
+use crate::course::Course;
+use crate::grade::Private;
+use crate::handout::{handout, template};
+use crate::tree::Tree;
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Kind {
+    Gradescope,
+    Classroom50,
+    /// A copy with the weeks up to N solved, for `catch-up` and `update`
+    Solutions,
+}
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The week to grade, or the last week to release
+    #[arg(long, value_name = "N")]
+    week: u32,
+    /// A new zip file. Except for Gradescope, a name without .zip makes a folder
+    out: PathBuf,
+    #[arg(long, value_enum, default_value_t = Kind::Gradescope)]
+    format: Kind,
+    /// Grade with the student's earlier weeks, instead of the reference
+    #[arg(long)]
+    cumulative: bool,
+    /// A folder with more tests: weekN.rs, and their points in weekN.toml
+    #[arg(long, value_name = "DIR")]
+    private: Option<PathBuf>,
+}
+
+pub fn run(root: &Path, args: &Args) -> Result<()> {
+    let course = Course::open(root)?;
+    course.week(args.week)?;
+    let files = match args.format {
+        Kind::Gradescope => autograder(
+            &course,
+            args,
+            &[
+                ("setup.sh", include_str!("../templates/setup.sh")),
+                ("run_autograder", include_str!("../templates/run_autograder")),
+            ],
+        )?,
+        Kind::Classroom50 => autograder(
+            &course,
+            args,
+            &[("autograder.py", include_str!("../templates/autograder.py"))],
+        )?,
+        Kind::Solutions => {
+            ensure!(
+                args.private.is_none() && !args.cumulative,
+                "--private and --cumulative are for autograders, not for solutions"
+            );
+            course.ensure_solved(..=args.week)?;
+            handout(&course, args.week + 1)?
+        }
+    };
+    if args.format == Kind::Gradescope
+        || args.out.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("zip"))
+    {
+        files.create_zip(&args.out)?;
+    } else {
+        files.create_dir(&args.out)?;
+    }
+    println!("Wrote {}", args.out.display());
+    Ok(())
+}
+
+fn autograder(course: &Course, args: &Args, scripts: &[(&str, &str)]) -> Result<Tree> {
+    let first_open = if args.cumulative { 0 } else { args.week };
+    course.ensure_solved(..first_open)?;
+    let (mut files, mut options) = (Tree::default(), format!("--week {}", args.week));
+    files.add("forge/", &handout(course, first_open)?);
+    if args.cumulative {
+        options += " --cumulative";
+    }
+    if let Some(dir) = &args.private {
+        files.add("forge/private/", &Private::read(dir, course.week(args.week)?)?.files);
+        options += " --private private";
+    }
+    for (name, script) in scripts {
+        files.insert(
+            *name,
+            template(script)
+                .replace("@OPTIONS@", &options)
+                .replace("@RUST@", env!("CARGO_PKG_RUST_VERSION")),
+        );
+    }
+    Ok(files)
+}

@@ -1,0 +1,111 @@
+//! The command line.
+
+use std::env;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+use clap::{Parser, Subcommand};
+use forge_harness::syllabus;
+
+use crate::{bundle, grade, student, verify};
+
+/// Hands out, checks and grades the weeks of the forge course.
+#[derive(Parser)]
+#[command(name = "cargo course", bin_name = "cargo course", version)]
+struct Cli {
+    /// The course or copy to work on, if it is not the current folder
+    #[arg(long, global = true, value_name = "DIR")]
+    root: Option<PathBuf>,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Makes a student's copy
+    New {
+        /// A folder that does not exist yet, or is empty
+        dir: PathBuf,
+        /// The week to start at; earlier weeks are solved
+        #[arg(long, default_value_t = 1, value_name = "N")]
+        week: u32,
+    },
+    /// Shows the progress of every exercise
+    Status {
+        /// Only this week
+        #[arg(long, value_name = "N")]
+        week: Option<u32>,
+    },
+    /// Reruns the tests on each save, and shows the next failure alone
+    Watch {
+        /// Stay on this week, instead of the first that is not done
+        #[arg(long, value_name = "N")]
+        week: Option<u32>,
+    },
+    /// Gives one more hint each time
+    Hint {
+        /// By default, the first exercise that is not done
+        exercise: Option<String>,
+        /// Show every hint at once
+        #[arg(long)]
+        all: bool,
+    },
+    /// Puts in the reference for weeks up to N, and keeps your own versions
+    CatchUp {
+        /// The last week to replace
+        #[arg(value_name = "N")]
+        week: u32,
+        /// The full repository, or the solutions that your instructor released
+        #[arg(long, value_name = "PATH", required_unless_present = "restore")]
+        from: Option<PathBuf>,
+        /// Put your own versions back
+        #[arg(long, conflicts_with = "from")]
+        restore: bool,
+    },
+    /// Brings in corrected tests, book and provided code, and keeps your work
+    Update {
+        /// The full repository, a fresh copy, or the solutions that your instructor released
+        #[arg(long, value_name = "PATH")]
+        from: PathBuf,
+    },
+    /// Scores one copy or a class. This runs the students' code
+    Grade(grade::Args),
+    /// Packs an autograder, or the solutions to release
+    Bundle(bundle::Args),
+    /// Proves that the suites fail wrong code and pass right code
+    Verify(verify::Args),
+}
+
+/// Runs the command line. The status is 1 if a proof fails, and 2 for an error.
+pub fn main() -> ExitCode {
+    match run(Cli::parse()) {
+        Ok(true) => ExitCode::SUCCESS,
+        Ok(false) => ExitCode::FAILURE,
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::from(2)
+        }
+    }
+}
+
+fn run(cli: Cli) -> Result<bool> {
+    let start = std::path::absolute(cli.root.map_or_else(env::current_dir, Ok)?)?;
+    let root: &Path = (start.ancestors().find(|dir| dir.join(syllabus::PATH).is_file()))
+        .with_context(|| {
+            format!("{} is not inside a course: there is no {}", start.display(), syllabus::PATH)
+        })?;
+    match cli.command {
+        Command::New { dir, week } => student::new(root, &dir, week)?,
+        Command::Status { week } => student::status(root, week)?,
+        Command::Watch { week } => student::watch(root, week)?,
+        Command::Hint { exercise, all } => student::hint(root, exercise, all)?,
+        Command::CatchUp { week, from: Some(from), .. } => student::catch_up(root, week, &from)?,
+        Command::CatchUp { week, from: None, .. } => student::restore(root, week)?,
+        Command::Update { from } => student::update(root, &from)?,
+        Command::Grade(args) => grade::run(root, &args)?,
+        Command::Bundle(args) => bundle::run(root, &args)?,
+        Command::Verify(args) => return verify::run(root, &args),
+    }
+    Ok(true)
+}

@@ -1,0 +1,103 @@
+//! The course's files with their syllabus: the full repository, a copy, or released solutions.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::RangeBounds;
+use std::path::Path;
+
+use anyhow::{Context, Error, Result, bail, ensure};
+use forge_harness::syllabus::{self, Syllabus, Week};
+
+use crate::source::Source;
+use crate::tree::{Links, Tree, is_under};
+
+/// The syllabus, and the files from which a student's copy is made.
+pub struct Course {
+    pub syllabus: Syllabus,
+    pub files: Tree,
+    /// The body of each exercise that is written here.
+    pub bodies: BTreeMap<String, String>,
+}
+
+impl Course {
+    /// Reads a folder or a zip archive, and checks that its markers and its syllabus agree.
+    pub fn open(path: &Path) -> Result<Self> {
+        Self::read(path).with_context(|| format!("cannot read the course at {}", path.display()))
+    }
+
+    fn read(path: &Path) -> Result<Self> {
+        ensure!(path.exists(), "there is no such file or folder");
+        let archive = path.is_file().then(|| Tree::read_zip(path).and_then(unnest)).transpose()?;
+        let read = |paths: &[String]| match &archive {
+            Some(files) => Ok(files.clone()),
+            None => Tree::read(path, paths, Links::Follow),
+        };
+        let syllabus = Syllabus::parse(read(&[syllabus::PATH.to_owned()])?.text(syllabus::PATH)?);
+        let syllabus = syllabus.map_err(Error::msg).context(syllabus::PATH)?;
+
+        let suites = syllabus.weeks.iter().map(|week| format!("tests/{}", week.suite()));
+        let mut wanted: Vec<String> =
+            suites.flat_map(|suite| [format!("{suite}.rs"), suite]).collect();
+        wanted.extend(syllabus.handout.iter().cloned());
+        let mut files = read(&wanted)?;
+        let among =
+            |path: &str, folders: &[String]| folders.iter().any(|folder| is_under(path, folder));
+        files.retain(|path| among(path, &wanted) && !among(path, &syllabus.withheld));
+
+        let (mut marked, mut bodies) = (BTreeSet::new(), BTreeMap::new());
+        for path in files.rust_files("src") {
+            let text = files.text(&path)?;
+            let source = Source::parse(text).context(path.clone())?;
+            for function in source.exercises() {
+                let name = function.marker.clone().unwrap_or_default();
+                ensure!(
+                    marked.insert(name.clone()),
+                    "{path}: a second function is marked as `{name}`"
+                );
+                if !source.is_unwritten(function) {
+                    bodies.insert(name, text[function.body.clone()].to_owned());
+                }
+            }
+        }
+        if let Some((week, exercise)) =
+            syllabus.exercises().find(|(_, exercise)| !marked.contains(&exercise.name))
+        {
+            bail!(
+                "week {week} lists `{0}`, but no function in src/ is marked `// EXERCISE {0}`",
+                exercise.name
+            );
+        }
+        Ok(Self { syllabus, files, bodies })
+    }
+
+    pub fn week(&self, number: u32) -> Result<&Week> {
+        self.syllabus.week(number).map_err(Error::msg)
+    }
+
+    /// The names of the exercises of some weeks.
+    pub fn exercises(&self, weeks: impl RangeBounds<u32>) -> BTreeSet<String> {
+        let within = self.syllabus.exercises().filter(|(week, _)| weeks.contains(week));
+        within.map(|(_, exercise)| exercise.name.clone()).collect()
+    }
+
+    /// Fails unless the exercises of these weeks are all written here.
+    pub fn ensure_solved(&self, weeks: impl RangeBounds<u32>) -> Result<()> {
+        let mut within = self.syllabus.exercises().filter(|(week, _)| weeks.contains(week));
+        match within.find(|(_, exercise)| !self.bodies.contains_key(&exercise.name)) {
+            Some((week, exercise)) => bail!(
+                "the reference for week {week} is not there (`{}` is unwritten): use the full repository, or that week's solutions",
+                exercise.name
+            ),
+            None => Ok(()),
+        }
+    }
+}
+
+/// The files of an archive from the course's root on, as archivers often add a folder around them.
+fn unnest(files: Tree) -> Result<Tree> {
+    let prefix = files
+        .iter()
+        .filter_map(|(path, _)| path.strip_suffix(syllabus::PATH))
+        .min_by_key(|prefix| prefix.len());
+    Ok(files
+        .strip_prefix(prefix.with_context(|| format!("the archive has no {}", syllabus::PATH))?))
+}

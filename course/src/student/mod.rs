@@ -1,0 +1,39 @@
+//! The student's commands.
+
+mod catch_up;
+mod progress;
+mod update;
+mod workspace;
+
+use std::path::Path;
+
+use anyhow::Result;
+use forge_harness::Ledger;
+use forge_harness::locate::Sources;
+
+pub use self::catch_up::{catch_up, restore};
+pub use self::progress::{hint, status, watch};
+pub use self::update::update;
+pub use self::workspace::Record;
+use crate::course::Course;
+use crate::handout::handout;
+
+/// Makes a student's copy in `dir`, with the weeks before `week` solved.
+pub fn new(root: &Path, dir: &Path, week: u32) -> Result<()> {
+    let course = Course::open(root)?;
+    course.week(week)?;
+    course.ensure_solved(..week)?;
+    let mut files = handout(&course, week)?;
+    files.insert(Record::PATH, Record::new(week, &files).to_json()?);
+    files.create_dir(dir)?;
+
+    let sources = Sources::read(dir);
+    if let Some(ledger) = Ledger::open(dir, &course.syllabus, &sources) {
+        (1..week).for_each(|solved| ledger.record(solved, true));
+    }
+    println!("Made a copy for week {week} in {}. In that folder:", dir.display());
+    println!(
+        "  read book/src/week{week}.md, then run `cargo test --test week{week}` or `cargo course watch`"
+    );
+    Ok(())
+}

@@ -1,0 +1,171 @@
+//! `status`, `watch` and `hint`.
+
+use std::fs;
+use std::io::{self, IsTerminal};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Error, Result};
+use forge_harness::Ledger;
+use forge_harness::locate::Sources;
+use forge_harness::runner::Runner;
+use forge_harness::syllabus::{Exercise, Syllabus, Week};
+
+use crate::cargo;
+use crate::tree::{Links, Tree};
+
+const BUILD_TIME: Duration = Duration::from_secs(3600);
+
+/// The crate that the student is working in, as it is now.
+struct Progress<'a> {
+    root: &'a Path,
+    syllabus: Syllabus,
+    sources: Sources,
+}
+
+impl<'a> Progress<'a> {
+    fn read(root: &'a Path) -> Result<Self> {
+        Ok(Self {
+            root,
+            syllabus: Syllabus::read(root).map_err(Error::msg)?,
+            sources: Sources::read(root),
+        })
+    }
+
+    /// The week with this number, or all of them.
+    fn weeks(&self, number: Option<u32>) -> Result<Vec<&Week>> {
+        match number {
+            Some(number) => Ok(vec![self.syllabus.week(number).map_err(Error::msg)?]),
+            None => Ok(self.syllabus.weeks.iter().collect()),
+        }
+    }
+
+    /// The weeks that are not known to pass.
+    fn unfinished(&self) -> Vec<&Week> {
+        let ledger = Ledger::open(self.root, &self.syllabus, &self.sources);
+        self.syllabus
+            .weeks
+            .iter()
+            .filter(|week| !ledger.as_ref().is_some_and(|ledger| ledger.has_passed(week.number)))
+            .collect()
+    }
+
+    fn is_untouched(&self, week: &Week) -> bool {
+        week.exercises.iter().all(|exercise| self.sources.is_unwritten(&exercise.name))
+    }
+
+    fn build(&self, week: &Week) -> Result<PathBuf> {
+        let mut command = cargo::cargo(self.root);
+        let build = cargo::build(
+            command.args(["build", "--test", &week.suite()]),
+            Instant::now() + BUILD_TIME,
+        )?;
+        build.program(&week.suite()).cloned().context("the code does not compile")
+    }
+
+    /// Builds and runs a week's suite with a flag, and returns whether it passed.
+    fn run(&self, week: &Week, flag: &str) -> Result<bool> {
+        let mut suite = Command::new(self.build(week)?);
+        Ok(suite
+            .arg(flag)
+            .env("CARGO", cargo::program())
+            .current_dir(self.root)
+            .status()?
+            .success())
+    }
+
+    /// The first exercise that is unwritten or fails a test.
+    fn next_exercise(&self) -> Result<&Exercise> {
+        for week in self.unfinished() {
+            if self.is_untouched(week) {
+                return week.exercises.first().context("the week has no exercises");
+            }
+            let program =
+                self.build(week).context("name the exercise, as in `cargo course hint NAME`")?;
+            let runner = Runner::new(program, self.root.to_owned(), week.seconds.into());
+            let fails = |exercise: &&Exercise| {
+                exercise.tests.0.iter().any(|(test, _)| !runner.run(test).passed())
+            };
+            if let Some(exercise) = week.exercises.iter().find(fails) {
+                return Ok(exercise);
+            }
+        }
+        anyhow::bail!("every exercise is done: name one to see its hints")
+    }
+}
+
+/// Prints a line for each exercise.
+pub fn status(root: &Path, week: Option<u32>) -> Result<()> {
+    let progress = Progress::read(root)?;
+    for week in progress.weeks(week)? {
+        // An untouched week needs no build, and that makes the first `status` quick.
+        if progress.is_untouched(week) {
+            forge_harness::print_untouched(&progress.syllabus, week, &progress.sources);
+        } else {
+            progress.run(week, "--brief")?;
+        }
+        println!();
+    }
+    Ok(())
+}
+
+/// Shows the next failure after each save, until it is stopped.
+pub fn watch(root: &Path, week: Option<u32>) -> Result<()> {
+    Progress::read(root)?.weeks(week)?;
+    // A file may vanish while it is read, as an editor replaces it: that counts as a change.
+    let snapshot = || Tree::read(root, ["src", "Cargo.toml"], Links::Follow).ok();
+    loop {
+        let seen = snapshot();
+        if io::stdout().is_terminal() {
+            print!("\x1b[2J\x1b[H");
+        }
+        if let Err(error) = show_next(root, week) {
+            println!("{error:#}\n");
+        }
+        println!("Watching src/ for changes. Ctrl-C stops.");
+        while snapshot() == seen {
+            thread::sleep(Duration::from_millis(300));
+        }
+    }
+}
+
+fn show_next(root: &Path, week: Option<u32>) -> Result<()> {
+    let progress = Progress::read(root)?;
+    for week in if week.is_some() { progress.weeks(week)? } else { progress.unfinished() } {
+        println!("Testing week {}...", week.number);
+        if !progress.run(week, "--next")? {
+            return Ok(());
+        }
+    }
+    println!("All done.");
+    Ok(())
+}
+
+/// Prints the hints that were given before, and one more.
+pub fn hint(root: &Path, exercise: Option<String>, all: bool) -> Result<()> {
+    let progress = Progress::read(root)?;
+    let mut exercises = progress.syllabus.exercises().map(|(_, exercise)| exercise);
+    let Exercise { name, hints, .. } = match exercise {
+        Some(name) => (exercises.find(|exercise| exercise.name == name)).with_context(|| {
+            format!("there is no exercise `{name}`: `cargo course status` lists them")
+        })?,
+        None => progress.next_exercise()?,
+    };
+    let counter = root.join("target/course/hints").join(name);
+    let given = fs::read_to_string(&counter)
+        .ok()
+        .and_then(|count| count.parse::<usize>().ok())
+        .unwrap_or(0);
+    let shown = if all { hints.len() } else { hints.len().min(given.saturating_add(1)) };
+    println!("{name} ({})", progress.sources.place(name));
+    for (number, hint) in (1..).zip(&hints[..shown]) {
+        println!("\nHint {number} of {}: {}", hints.len(), hint.trim());
+    }
+    if shown < hints.len() {
+        println!("\nFor the next one, run `cargo course hint {name}` again.");
+    }
+    crate::tree::parent_of(&counter)?;
+    Ok(fs::write(counter, shown.to_string())?)
+}

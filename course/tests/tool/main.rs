@@ -1,0 +1,6 @@
+//! Tests of `cargo course` on the small course in `tests/fixture/`.
+
+mod grading;
+mod scene;
+mod student;
+mod verify;
