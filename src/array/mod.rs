@@ -1,5 +1,6 @@
 //! N-dimensional arrays: storage, dtypes, views, broadcasting and reductions. No gradients.
 
+pub(crate) mod activation;
 mod arithmetic;
 mod assign;
 mod compare;
@@ -15,6 +16,7 @@ mod operand;
 mod print;
 mod random;
 mod reduce;
+mod rowwise;
 pub(crate) mod shape;
 mod view;
 mod walk;

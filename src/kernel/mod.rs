@@ -6,9 +6,12 @@
 
 pub(crate) mod buffer;
 pub(crate) mod gemm;
+pub(crate) mod lanes;
 pub(crate) mod math;
+pub(crate) mod normalize;
 pub(crate) mod number;
 pub(crate) mod parallel;
 pub(crate) mod reduce;
 pub(crate) mod simd;
+pub(crate) mod softmax;
 mod team;

@@ -76,20 +76,3 @@ pub(crate) fn sum_middle<T: Number>(x: &[T], [outer, len, inner]: [usize; 3]) ->
     if blocks == 1 { sums } else { sum_middle(&sums, [outer, blocks, inner]) }
 }
 
-/// `Σ f(a[i], b[i])`, in a loop that vectorises.
-#[inline(always)]
-pub(crate) fn sum_pairs<T: Number>(a: &[T], b: &[T], f: impl Fn(T, T) -> T) -> T {
-    const LANES: usize = 16;
-    let mut totals = [T::ZERO; LANES];
-    let ((a, a_rest), (b, b_rest)) = (a.as_chunks::<LANES>(), b.as_chunks::<LANES>());
-    for (a, b) in a.iter().zip(b) {
-        for lane in 0..LANES {
-            totals[lane] += f(a[lane], b[lane]);
-        }
-    }
-    let mut sum = totals.into_iter().fold(T::ZERO, T::add);
-    for (&a, &b) in a_rest.iter().zip(b_rest) {
-        sum += f(a, b);
-    }
-    sum
-}

@@ -15,7 +15,7 @@ pub(crate) use plain::plain_matmul;
 
 use super::number::Float;
 use super::parallel;
-use super::reduce::sum_pairs;
+use super::lanes::dot;
 use super::simd::vectorized;
 
 /// A product of fewer multiply-adds than this is over before another thread could help.
@@ -79,7 +79,7 @@ fn by_dot_products<T: Gemm>(a: Matrix<T>, b: Matrix<T>, mut c: MatrixMut<T>, wri
         for j in 0..b.cols {
             let column = &b.data[j * b.col_stride..][..b.rows];
             for i in 0..a.rows {
-                let dot = sum_pairs(&a.data[i * a.row_stride..][..a.cols], column, T::mul);
+                let dot = dot(&a.data[i * a.row_stride..][..a.cols], column);
                 let out = &mut c.row(i)[j];
                 *out = if write == Write::Add { *out + dot } else { dot };
             }

@@ -1,0 +1,25 @@
+//! Tensors: arrays that remember how they were computed, so that gradients can flow back.
+//!
+//! Each op on a [`Tensor`] computes its value and adds a node to a graph. The node holds the op's
+//! derivative rule and only those values that the rule will need.
+
+mod anomaly;
+mod backward;
+mod gradcheck;
+mod mode;
+mod node;
+mod op;
+mod ops;
+mod profile;
+mod tensor;
+pub(crate) mod watch;
+
+pub use anomaly::detect_anomaly;
+pub use backward::{Backward, grad};
+pub use gradcheck::{Gradcheck, GradcheckError, gradcheck, gradgradcheck};
+pub use mode::{is_grad_enabled, no_grad, with_grad_enabled};
+pub use op::{Context, Keep};
+pub use profile::{OpCost, Profile, profile};
+pub use tensor::Tensor;
+pub(crate) use tensor::impl_operand;
+pub use watch::Phase;

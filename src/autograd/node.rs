@@ -1,0 +1,109 @@
+//! The graph. Nodes point back at their inputs, and tensors point at their nodes.
+
+use std::cell::{Cell, RefCell};
+use std::panic::Location;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use smallvec::SmallVec;
+
+use super::op::{Rule, Saved};
+use crate::array::shape::Dims;
+use crate::array::{Array, DType};
+
+/// A handle to one tensor's place in the graph. Cloning it is cheap, and gives the same node.
+#[derive(Clone)]
+pub(super) struct Node(Arc<Data>);
+
+/// Tells nodes apart, even where their values are equal. It can be the key of a map or a set.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(super) struct NodeId(usize);
+
+struct Data {
+    shape: Dims,
+    dtype: DType,
+    /// `None` for a leaf: a tensor that the user made, rather than an op.
+    op: Option<Op>,
+    state: Mutex<NodeState>,
+}
+
+/// How a tensor was computed.
+pub(super) struct Op {
+    pub(super) name: &'static str,
+    pub(super) location: &'static Location<'static>,
+    /// `None` for an input that needs no gradient.
+    pub(super) inputs: SmallVec<[Option<Node>; 2]>,
+    pub(super) rule: Rule,
+}
+
+#[derive(Default)]
+pub(super) struct NodeState {
+    /// `None` once a backward pass has freed them.
+    pub(super) saved: Option<Saved>,
+    pub(super) grad: Option<Array>,
+    pub(super) retains_grad: bool,
+}
+
+impl Node {
+    pub(super) fn new(value: &Array, op: Option<Op>, saved: Option<Saved>) -> Node {
+        let state = Mutex::new(NodeState { saved, ..NodeState::default() });
+        Node(Arc::new(Data { shape: Dims::from_slice(value.shape()), dtype: value.dtype(), op, state }))
+    }
+
+    pub(super) fn id(&self) -> NodeId {
+        NodeId(Arc::as_ptr(&self.0).addr())
+    }
+
+    pub(super) fn is_leaf(&self) -> bool {
+        self.0.op.is_none()
+    }
+
+    /// The nodes that this one was computed from. In `x * x`, the node of `x` comes twice.
+    pub(super) fn inputs(&self) -> impl Iterator<Item = &Node> {
+        self.0.op.iter().flat_map(|op| op.inputs.iter().flatten())
+    }
+
+    pub(super) fn op(&self) -> Option<&Op> {
+        self.0.op.as_ref()
+    }
+
+    pub(super) fn shape(&self) -> &[usize] {
+        &self.0.shape
+    }
+
+    pub(super) fn dtype(&self) -> DType {
+        self.0.dtype
+    }
+
+    pub(super) fn state(&self) -> MutexGuard<'_, NodeState> {
+        self.0.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// Dropping a node drops its inputs, and theirs, which in a long chain would overflow the stack.
+/// Past a modest depth we leave the rest for the outermost drop to finish in a loop.
+impl Drop for Data {
+    fn drop(&mut self) {
+        const MAX_DEPTH: usize = 64;
+        thread_local! {
+            static DEPTH: Cell<usize> = const { Cell::new(0) };
+            static POSTPONED: RefCell<Vec<Op>> = const { RefCell::new(Vec::new()) };
+        }
+
+        let Some(op) = self.op.take() else { return };
+        let depth = DEPTH.get();
+        if depth == MAX_DEPTH {
+            // While the thread exits the list may be gone. Leaking is then better than recursing.
+            let mut op = Some(op);
+            _ = POSTPONED.try_with(|list| list.borrow_mut().extend(op.take()));
+            return std::mem::forget(op);
+        }
+        DEPTH.set(depth + 1);
+        drop(op);
+        if depth == 0 {
+            while let Ok(Some(op)) = POSTPONED.try_with(|list| list.borrow_mut().pop()) {
+                drop(op);
+            }
+        }
+        DEPTH.set(depth);
+    }
+}

@@ -1,0 +1,14 @@
+//! The ops, a file for each family. An op is its value, with its derivative rule underneath.
+
+mod activation;
+mod arithmetic;
+mod assign;
+mod constant;
+mod index;
+mod join;
+mod math;
+mod matmul;
+mod reduce;
+mod softmax;
+mod standardize;
+mod view;

@@ -1,0 +1,5 @@
+//! Whole networks, built from [`nn`](crate::nn) alone.
+
+mod mlp;
+
+pub use mlp::Mlp;

@@ -1,0 +1,97 @@
+//! Layers without parameters, each of which is one tensor op.
+
+use super::{Forward, Mode};
+use crate::autograd::Tensor;
+use crate::module;
+
+macro_rules! op_as_layer {
+    ($($layer:ident = $op:ident),*) => {$(
+        #[doc = concat!("[`Tensor::", stringify!($op), "`] as a layer.")]
+        #[derive(Debug, Default)]
+        pub struct $layer {
+            mode: Mode,
+        }
+
+        module!($layer {});
+
+        impl $layer {
+            /// A new layer.
+            pub fn new() -> Self {
+                Self::default()
+            }
+        }
+
+        impl Forward for $layer {
+            #[track_caller]
+            fn forward(&self, x: &Tensor) -> Tensor {
+                x.$op()
+            }
+        }
+    )*};
+}
+
+op_as_layer!(ReLU = relu, Sigmoid = sigmoid, Tanh = tanh);
+
+/// [`Tensor::gelu`] or [`Tensor::gelu_tanh`] as a layer.
+#[derive(Debug, Default)]
+pub struct GELU {
+    mode: Mode,
+    approximate: bool,
+}
+
+module!(GELU { ; skip approximate });
+
+impl GELU {
+    /// The exact form.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// The tanh approximation, which GPT-2 uses.
+    pub fn tanh() -> Self {
+        Self { approximate: true, ..Self::default() }
+    }
+}
+
+impl Forward for GELU {
+    #[track_caller]
+    fn forward(&self, x: &Tensor) -> Tensor {
+        if self.approximate { x.gelu_tanh() } else { x.gelu() }
+    }
+}
+
+/// [`Tensor::flatten`] as a layer.
+#[derive(Debug)]
+pub struct Flatten {
+    mode: Mode,
+    start_dim: isize,
+    end_dim: isize,
+}
+
+module!(Flatten { ; skip start_dim, end_dim });
+
+impl Flatten {
+    /// Merges every dim but the first, which is the batch.
+    pub fn new() -> Self {
+        Self { mode: Mode::default(), start_dim: 1, end_dim: -1 }
+    }
+
+    /// Merges the dims from `start_dim` to `end_dim` instead.
+    #[must_use]
+    pub fn dims(self, start_dim: isize, end_dim: isize) -> Self {
+        Self { start_dim, end_dim, ..self }
+    }
+}
+
+impl Default for Flatten {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl Forward for Flatten {
+    #[track_caller]
+    fn forward(&self, x: &Tensor) -> Tensor {
+        x.flatten(self.start_dim, self.end_dim)
+    }
+}

@@ -1,0 +1,172 @@
+//! Modules that hold a list of others. Each child's name is its position.
+
+use std::ops::{Deref, DerefMut, Index, IndexMut};
+
+use super::{Forward, Member, Members, Mode, Module};
+use crate::autograd::{Tensor, watch};
+
+/// A module with a [`Forward`], which is what a [`Sequential`] holds.
+pub trait Layer: Module + Forward {}
+
+impl<L: Module + Forward> Layer for L {}
+
+fn numbered<M: Member>(list: &[M]) -> Members<'_> {
+    list.iter().enumerate().fold(Members::default(), |members, (i, member)| members.with(&i.to_string(), member))
+}
+
+/// Layers that run one after another.
+///
+/// ```
+/// use forge::prelude::*;
+///
+/// let net = sequential![Linear::new(3, 5), ReLU::new(), Linear::new(5, 2)];
+/// assert!(net[1].is::<ReLU>());
+/// assert_eq!(net.forward(&Tensor::ones(&[7, 3])).shape(), [7, 2]);
+/// ```
+#[derive(Default)]
+pub struct Sequential {
+    mode: Mode,
+    layers: Vec<Box<dyn Layer>>,
+}
+
+/// A [`Sequential`](crate::nn::Sequential) of the given layers.
+#[macro_export]
+macro_rules! sequential {
+    ($($layer:expr),* $(,)?) => {
+        $crate::nn::Sequential::new()$(.with($layer))*
+    };
+}
+
+impl Sequential {
+    /// No layers yet, so it passes its input through.
+    pub fn new() -> Sequential {
+        Sequential::default()
+    }
+
+    /// This, with one more layer at the end.
+    #[must_use]
+    pub fn with(mut self, layer: impl Layer) -> Sequential {
+        self.push(layer);
+        self
+    }
+
+    /// Adds a layer at the end.
+    pub fn push(&mut self, layer: impl Layer) {
+        self.layers.push(Box::new(layer));
+    }
+
+    /// Adds a layer at `index`, which renames those after it.
+    #[track_caller]
+    pub fn insert(&mut self, index: usize, layer: impl Layer) {
+        self.layers.insert(index, Box::new(layer));
+    }
+
+    /// The number of layers.
+    pub fn len(&self) -> usize {
+        self.layers.len()
+    }
+
+    /// Whether there are no layers.
+    pub fn is_empty(&self) -> bool {
+        self.layers.is_empty()
+    }
+
+    /// The layers in order.
+    pub fn iter(&self) -> impl Iterator<Item = &dyn Layer> {
+        self.layers.iter().map(Box::as_ref)
+    }
+}
+
+impl Module for Sequential {
+    fn members(&self) -> Members<'_> {
+        numbered(&self.layers)
+    }
+
+    fn mode(&self) -> &Mode {
+        &self.mode
+    }
+}
+
+impl Forward for Sequential {
+    #[track_caller]
+    fn forward(&self, x: &Tensor) -> Tensor {
+        let mut x = x.clone();
+        for layer in &self.layers {
+            watch::user_location();
+            x = layer.forward(&x);
+        }
+        x
+    }
+}
+
+impl Index<usize> for Sequential {
+    type Output = dyn Layer;
+
+    fn index(&self, index: usize) -> &dyn Layer {
+        self.layers[index].as_ref()
+    }
+}
+
+impl IndexMut<usize> for Sequential {
+    fn index_mut(&mut self, index: usize) -> &mut dyn Layer {
+        self.layers[index].as_mut()
+    }
+}
+
+/// A `Vec` of modules, or of parameters, that the module walk can see into.
+///
+/// ```
+/// use forge::prelude::*;
+///
+/// let blocks: ModuleList<Linear> = (0..3).map(|_| Linear::new(4, 4)).collect();
+/// assert_eq!(blocks.named_parameters()[5].0, "2.bias");
+/// ```
+pub struct ModuleList<M> {
+    mode: Mode,
+    list: Vec<M>,
+}
+
+impl<M: Member + Send + Sync + 'static> Module for ModuleList<M> {
+    fn members(&self) -> Members<'_> {
+        numbered(&self.list)
+    }
+
+    fn mode(&self) -> &Mode {
+        &self.mode
+    }
+}
+
+impl<M> Default for ModuleList<M> {
+    fn default() -> Self {
+        Self::from_iter([])
+    }
+}
+
+impl<M> FromIterator<M> for ModuleList<M> {
+    fn from_iter<I: IntoIterator<Item = M>>(modules: I) -> Self {
+        Self { mode: Mode::default(), list: Vec::from_iter(modules) }
+    }
+}
+
+impl<M> Deref for ModuleList<M> {
+    type Target = Vec<M>;
+
+    fn deref(&self) -> &Vec<M> {
+        &self.list
+    }
+}
+
+impl<M> DerefMut for ModuleList<M> {
+    fn deref_mut(&mut self) -> &mut Vec<M> {
+        &mut self.list
+    }
+}
+
+impl<'a, M> IntoIterator for &'a ModuleList<M> {
+    type Item = &'a M;
+    type IntoIter = std::slice::Iter<'a, M>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        self.list.iter()
+    }
+}

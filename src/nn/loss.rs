@@ -1,0 +1,220 @@
+//! Losses. Each is a function with PyTorch's defaults, and a struct for other settings.
+
+use crate::array::DType;
+use crate::autograd::Tensor;
+
+/// How the losses of single elements become the result.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Reduction {
+    /// Their mean.
+    #[default]
+    Mean,
+    /// Their sum.
+    Sum,
+    /// All of them, unreduced.
+    None,
+}
+
+impl Reduction {
+    #[track_caller]
+    fn apply(self, losses: Tensor) -> Tensor {
+        match self {
+            Reduction::Mean => losses.mean(),
+            Reduction::Sum => losses.sum(),
+            Reduction::None => losses,
+        }
+    }
+}
+
+/// The mean of `-log softmax(logits)[target]`, for `[batch, classes]` and `i64` `[batch]`.
+///
+/// ```
+/// use forge::prelude::*;
+///
+/// let loss = cross_entropy(&Tensor::zeros(&[1, 4]), &Tensor::new([2i64]));
+/// assert!((loss.item::<f64>() - 4f64.ln()).abs() < 1e-6);
+/// ```
+#[track_caller]
+pub fn cross_entropy(logits: &Tensor, targets: &Tensor) -> Tensor {
+    CrossEntropyLoss::new().forward(logits, targets)
+}
+
+/// [`cross_entropy`] with settings.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct CrossEntropyLoss {
+    ignore_index: i64,
+    label_smoothing: f64,
+    reduction: Reduction,
+}
+
+impl Default for CrossEntropyLoss {
+    fn default() -> Self {
+        Self { ignore_index: -100, label_smoothing: 0.0, reduction: Reduction::Mean }
+    }
+}
+
+/// The loss of each row, `[rows]`, for `logits` `[rows, classes]` and `i64` `targets` `[rows]`.
+///
+/// With `log_p` the log-softmax of a row, its loss is `-log_p[target]`. With `smoothing` `s` it is
+/// `1 - s` times that, plus `s` times the mean of `-log_p` over all the classes. Without smoothing,
+/// a logit of -∞ for a wrong class must not make the loss NaN. Use tensor ops, such as `gather`.
+// EXERCISE cross_entropy
+#[track_caller]
+fn row_losses(logits: &Tensor, targets: &Tensor, smoothing: f64) -> Tensor {
+    let log_p = logits.log_softmax(1);
+    let of_target = log_p.gather(1, &targets.unsqueeze(1)).squeeze(1);
+    if smoothing == 0.0 {
+        return -of_target;
+    }
+    of_target * (smoothing - 1.0) - log_p.mean_dim(1, false) * smoothing
+}
+
+/// The mean of those `losses` whose entry in the mask `ignored` is false, as a 0-d tensor.
+///
+/// Both have the same shape, and the ignored losses are 0 already. If all are ignored the mean is
+/// 0 / 0, which is NaN. Summing a mask counts its true entries.
+// EXERCISE mean_loss
+#[track_caller]
+fn mean_of_kept(losses: &Tensor, ignored: &Tensor) -> Tensor {
+    losses.sum() / ignored.logical_not().sum()
+}
+
+impl CrossEntropyLoss {
+    /// PyTorch's defaults.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// A target that counts for nothing, such as padding. It is -100 by default.
+    pub fn ignore_index(self, ignore_index: i64) -> Self {
+        Self { ignore_index, ..self }
+    }
+
+    /// The share of each target's probability that is spread evenly over all classes.
+    #[track_caller]
+    pub fn label_smoothing(self, label_smoothing: f64) -> Self {
+        let valid = (0.0..=1.0).contains(&label_smoothing);
+        assert!(valid, "cross_entropy: label_smoothing must be from 0 to 1, not {label_smoothing}");
+        Self { label_smoothing, ..self }
+    }
+
+    /// The mean leaves out the ignored targets.
+    pub fn reduction(self, reduction: Reduction) -> Self {
+        Self { reduction, ..self }
+    }
+
+    /// The loss for `logits` `[classes]` or `[batch, classes, ..]`. The `targets` are class numbers,
+    /// and have that shape without the classes.
+    #[track_caller]
+    pub fn forward(&self, logits: &Tensor, targets: &Tensor) -> Tensor {
+        let classes = self.check(logits, targets);
+        let rows = match logits.ndim() as isize {
+            1 | 2 => logits.clone(),
+            ndim => logits.permute(&[0].into_iter().chain(2..ndim).chain([1]).collect::<Vec<_>>()),
+        };
+        let count = targets.numel();
+        let (rows, flat) = (rows.reshaped(&[count, classes]), targets.reshaped(&[count]));
+        let ignored = flat.eq(self.ignore_index);
+        let losses = match ignored.any() {
+            true => row_losses(&rows, &flat.masked_fill(&ignored, 0), self.label_smoothing).masked_fill(&ignored, 0),
+            false => row_losses(&rows, &flat, self.label_smoothing),
+        };
+        match self.reduction {
+            Reduction::Mean => mean_of_kept(&losses, &ignored),
+            other => other.apply(losses.reshaped(targets.shape())),
+        }
+    }
+
+    /// Returns the number of classes.
+    #[track_caller]
+    fn check(&self, logits: &Tensor, targets: &Tensor) -> usize {
+        let classes = match (logits.shape(), targets.shape()) {
+            ([classes], []) => *classes,
+            ([batch, classes, rest @ ..], [rows, others @ ..]) if (batch, rest) == (rows, others) => *classes,
+            (logits, targets) => panic!(
+                "cross_entropy: logits {logits:?} do not fit targets {targets:?}: they must be \
+                 [batch, classes, ..] and [batch, ..]"
+            ),
+        };
+        let dtype = targets.dtype();
+        assert!(dtype == DType::I64, "cross_entropy: targets must be int64 class numbers, not {dtype}");
+        for target in targets.to_vec::<i64>() {
+            let valid = target == self.ignore_index || (0..classes as i64).contains(&target);
+            assert!(valid, "cross_entropy: target {target} is out of range for {classes} classes");
+        }
+        classes
+    }
+}
+
+#[track_caller]
+fn check_same_shape(op: &str, input: &Tensor, target: &Tensor) {
+    let (input, target) = (input.shape(), target.shape());
+    assert!(input == target, "{op}: the input is {input:?} but the target is {target:?}: reshape one to match");
+}
+
+/// The mean squared difference of two tensors of one shape.
+#[track_caller]
+pub fn mse_loss(input: &Tensor, target: &Tensor) -> Tensor {
+    MSELoss::new().forward(input, target)
+}
+
+/// [`mse_loss`] with settings.
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct MSELoss {
+    reduction: Reduction,
+}
+
+impl MSELoss {
+    /// PyTorch's defaults.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// How the losses become the result.
+    pub fn reduction(self, reduction: Reduction) -> Self {
+        Self { reduction }
+    }
+
+    /// The loss.
+    #[track_caller]
+    pub fn forward(&self, input: &Tensor, target: &Tensor) -> Tensor {
+        check_same_shape("mse_loss", input, target);
+        self.reduction.apply((input - target).square())
+    }
+}
+
+/// The mean cross-entropy of `sigmoid(logits)` against probabilities of the same shape.
+#[track_caller]
+pub fn binary_cross_entropy_with_logits(logits: &Tensor, targets: &Tensor) -> Tensor {
+    BCEWithLogitsLoss::new().forward(logits, targets)
+}
+
+/// [`binary_cross_entropy_with_logits`] with settings.
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct BCEWithLogitsLoss {
+    reduction: Reduction,
+}
+
+impl BCEWithLogitsLoss {
+    /// PyTorch's defaults.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// How the losses become the result.
+    pub fn reduction(self, reduction: Reduction) -> Self {
+        Self { reduction }
+    }
+
+    /// The loss.
+    #[track_caller]
+    pub fn forward(&self, logits: &Tensor, targets: &Tensor) -> Tensor {
+        check_same_shape("binary_cross_entropy_with_logits", logits, targets);
+        // -t log σ(x) - (1 - t) log σ(-x), where log σ(-x) = log σ(x) - x
+        self.reduction.apply((1 - targets) * logits - logits.log_sigmoid())
+    }
+}

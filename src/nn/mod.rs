@@ -1,0 +1,29 @@
+//! Neural networks: parameters, modules, layers, losses and initialisers.
+
+mod activation;
+mod batch_norm;
+mod container;
+mod dropout;
+pub mod init;
+mod linear;
+mod loss;
+mod members;
+mod module;
+mod parameter;
+mod state_dict;
+mod summary;
+mod walk;
+
+pub use activation::{Flatten, GELU, ReLU, Sigmoid, Tanh};
+pub use batch_norm::{BatchNorm, BatchNorm1d, BatchNorm2d};
+pub use container::{Layer, ModuleList, Sequential};
+pub use dropout::{Dropout, dropout};
+pub use linear::{Linear, linear};
+pub use loss::{
+    BCEWithLogitsLoss, CrossEntropyLoss, MSELoss, Reduction, binary_cross_entropy_with_logits,
+    cross_entropy, mse_loss,
+};
+pub use members::{Member, Members};
+pub use module::{Forward, Mode, Module};
+pub use parameter::{Buffer, Parameter};
+pub use state_dict::{Misshapen, StateMismatch};
