@@ -1,8 +1,30 @@
-//! A small deep-learning framework for the CPU.
+//! A small deep-learning framework for the CPU, with PyTorch's numerics and checkpoints.
+//!
+//! Each module uses only those before it: [`mod@array`], [`autograd`], [`state`], [`nn`],
+//! [`optim`], [`data`], [`train`], [`checkpoint`], [`models`].
 
 pub mod array;
+pub mod autograd;
 pub mod checkpoint;
+pub mod data;
+pub mod files;
 mod kernel;
+pub mod models;
+pub mod nn;
+pub mod optim;
 pub mod state;
+pub mod train;
 
 pub use array::{Array, DType, Generator, manual_seed};
+pub use autograd::{Tensor, no_grad};
+
+/// What most programs need: `use forge::prelude::*`.
+pub mod prelude {
+    pub use crate::data::{DataLoader, Dataset, TensorDataset};
+    pub use crate::nn::*;
+    pub use crate::optim::{
+        Adam, AdamW, CosineAnnealingLR, LinearLR, Optimizer, SGD, StepLR, clip_grad_norm,
+    };
+    pub use crate::state::StateDict;
+    pub use crate::{Array, DType, Generator, Tensor, manual_seed, module, no_grad, sequential};
+}

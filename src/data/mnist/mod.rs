@@ -40,7 +40,7 @@ fn load(folder: &Path, part: &str) -> Result<TensorDataset, Error> {
     let (images, labels) = (Idx::open(&images_path)?, Idx::open(&labels_path)?);
     let invalid = |path: PathBuf, cause: String| Err(Error::Invalid { path, cause });
 
-    let (&[count @ 1.., height, width], Some(pixels)) = (images.shape(), images.as_bytes()) else {
+    let (&[count @ (1..), height, width], Some(pixels)) = (images.shape(), images.as_bytes()) else {
         return invalid(images_path, format!("it should hold images of bytes, but has shape {:?}", images.shape()));
     };
     let Some(digits) = labels.as_bytes().filter(|_| labels.shape() == [count]) else {

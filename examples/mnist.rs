@@ -1,0 +1,29 @@
+//! Trains a two-layer network to read handwritten digits.
+
+mod common;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use common::{classifier, cli};
+use forge::models::Mlp;
+
+/// Trains a two-layer network on MNIST, and saves weights that PyTorch can load.
+#[derive(clap::Parser)]
+#[command(name = "mnist")]
+struct Flags {
+    /// The width of the hidden layer
+    #[arg(long, default_value_t = 256, value_parser = cli::count)]
+    hidden: usize,
+    /// Where to save the weights
+    #[arg(long, value_name = "FILE", default_value = "mnist_mlp.pt")]
+    checkpoint: PathBuf,
+    #[command(flatten)]
+    training: classifier::Training,
+}
+
+fn main() -> ExitCode {
+    cli::run(|flags: Flags| {
+        classifier::run(&flags.training, &flags.checkpoint, || Mlp::new(&[784, flags.hidden, 10]))
+    })
+}
