@@ -14,6 +14,7 @@ pub mod nn;
 pub mod optim;
 pub mod state;
 pub mod train;
+pub mod viz;
 
 pub use array::{Array, DType, Generator, manual_seed};
 pub use autograd::{Tensor, no_grad};

@@ -46,7 +46,11 @@ pub fn run<M: Layer>(flags: &Training, checkpoint: &Path, build: impl FnOnce() -
     manual_seed(flags.seed);
     let model = build();
     let fit = || fit(flags, &model, train, &test);
-    if flags.profile { profile(fit)? } else { fit()? };
+    if flags.profile {
+        profile(fit)?
+    } else {
+        fit()?
+    };
 
     match cli::if_written(|| forge::save(&model.state_dict(), checkpoint)).transpose()? {
         Some(()) => println!("saved {}", checkpoint.display()),
@@ -56,7 +60,12 @@ pub fn run<M: Layer>(flags: &Training, checkpoint: &Path, build: impl FnOnce() -
     Ok(())
 }
 
-fn fit(flags: &Training, model: &impl Layer, train: TensorDataset, test: &TensorDataset) -> Result<()> {
+fn fit(
+    flags: &Training,
+    model: &impl Layer,
+    train: TensorDataset,
+    test: &TensorDataset,
+) -> Result<()> {
     let loader = DataLoader::new(train, flags.batch_size).shuffle(true);
     let mut optimizer = Adam::new(model.parameters()).lr(flags.lr);
     let mut scheduler = CosineAnnealingLR::new(&mut optimizer, flags.epochs, 0.0);
@@ -66,7 +75,10 @@ fn fit(flags: &Training, model: &impl Layer, train: TensorDataset, test: &Tensor
         let loss = train_epoch(model, &mut optimizer, loader.iter().progress_with(bar));
         scheduler.step(&mut optimizer);
         let metrics = score(model, test);
-        println!("{label}  train loss {loss:.4}  {metrics}  {:.1} s", start.elapsed().as_secs_f64());
+        println!(
+            "{label}  train loss {loss:.4}  {metrics}  {:.1} s",
+            start.elapsed().as_secs_f64()
+        );
     }
     Ok(())
 }

@@ -16,7 +16,8 @@ pub fn run<Flags: Parser>(main: impl FnOnce(Flags) -> Result<()>) -> ExitCode {
         Err(help) if !help.use_stderr() => help.exit(),
         Err(error) => {
             let text = error.to_string();
-            let cause: Vec<_> = text.lines().take_while(|line| !line.is_empty()).map(str::trim).collect();
+            let cause: Vec<_> =
+                text.lines().take_while(|line| !line.is_empty()).map(str::trim).collect();
             format!("{} (see --help)", cause.join(" "))
         }
     };
@@ -56,7 +57,9 @@ pub fn check_writable(path: &Path) -> Result<()> {
 /// A bar that shows only on a terminal, and leaves nothing behind.
 pub fn progress_bar(label: String, steps: usize) -> ProgressBar {
     let style = ProgressStyle::with_template("{msg} {bar:40} {pos}/{len} ({eta})");
-    ProgressBar::new(steps as u64).with_style(style.expect("the template is valid")).with_message(label)
+    ProgressBar::new(steps as u64)
+        .with_style(style.expect("the template is valid"))
+        .with_message(label)
 }
 
 /// Runs `body`, or returns `None` if it reaches an exercise that a student has yet to write.

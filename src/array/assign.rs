@@ -68,7 +68,8 @@ impl Array {
     #[track_caller]
     pub(crate) fn write(&mut self, region: &Layout, source: &Array) {
         let source = source.to(self.dtype());
-        let source = source.with_layout(source.expanded_layout("assign", &region.shape)).contiguous();
+        let source =
+            source.with_layout(source.expanded_layout("assign", &region.shape)).contiguous();
         with_element!(self.dtype(), T => Runs::of(region).write(self.values_mut::<T>(), source.values()));
     }
 

@@ -98,7 +98,8 @@ impl Array {
     /// Whether `|self - other| <= atol + rtol |other|` everywhere. NaN is close to nothing.
     #[track_caller]
     pub fn allclose(&self, other: &Array, rtol: f64, atol: f64) -> bool {
-        let close = |a: f64, b: f64| a == b || b.is_finite() && (a - b).abs() <= atol + rtol * b.abs();
+        let close =
+            |a: f64, b: f64| a == b || b.is_finite() && (a - b).abs() <= atol + rtol * b.abs();
         !zip("allclose", self, other, close).values().contains(&false)
     }
 
@@ -124,6 +125,9 @@ impl Array {
     #[track_caller]
     pub(super) fn check_mask(&self, op: &str) {
         let dtype = self.dtype();
-        assert!(dtype == DType::Bool, "{op}: the mask is {dtype}, not bool: make it with a comparison");
+        assert!(
+            dtype == DType::Bool,
+            "{op}: the mask is {dtype}, not bool: make it with a comparison"
+        );
     }
 }

@@ -80,7 +80,10 @@ impl Array {
 
     /// The `f32` identity matrix.
     pub fn eye(size: usize) -> Array {
-        Array::from_vec((0..size * size).map(|i| f32::from(i % (size + 1) == 0)).collect(), &[size, size])
+        Array::from_vec(
+            (0..size * size).map(|i| f32::from(i % (size + 1) == 0)).collect(),
+            &[size, size],
+        )
     }
 }
 

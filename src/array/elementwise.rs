@@ -111,7 +111,12 @@ impl<'a> Input<'a> {
         Self { array, runs }
     }
 
-    fn read<'s, T: Element>(&'s self, first: usize, len: usize, scratch: &'s mut Vec<T>) -> &'s [T] {
+    fn read<'s, T: Element>(
+        &'s self,
+        first: usize,
+        len: usize,
+        scratch: &'s mut Vec<T>,
+    ) -> &'s [T] {
         let storage = self.array.storage();
         let Some(runs) = &self.runs else {
             return &storage[self.array.layout.offset + first..][..len];

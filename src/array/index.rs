@@ -57,7 +57,10 @@ impl Array {
     #[track_caller]
     pub fn scatter_add(&self, dim: isize, index: &Array, source: &Array) -> Array {
         let (given, wanted) = (source.shape(), index.shape());
-        assert!(given == wanted, "scatter_add: the source is {given:?}, but the index is {wanted:?}");
+        assert!(
+            given == wanted,
+            "scatter_add: the source is {given:?}, but the index is {wanted:?}"
+        );
         let places = places("scatter_add", self.shape(), dim, index);
         let (mut out, source) = (self.clone(), source.to(self.dtype()).contiguous());
         with_number!(self.dtype(), T => {
@@ -137,7 +140,12 @@ fn checked_indices(op: &str, index: &Array, len: usize) -> Vec<usize> {
 
 /// The slices that `index` names, `shape` as `[outer, len, inner]`, and the shape they make up.
 #[track_caller]
-fn plan_slices(op: &str, shape: &[usize], dim: isize, index: &Array) -> (Vec<usize>, [usize; 3], Dims) {
+fn plan_slices(
+    op: &str,
+    shape: &[usize],
+    dim: isize,
+    index: &Array,
+) -> (Vec<usize>, [usize; 3], Dims) {
     assert!(index.ndim() <= 1, "{op}: the index must be a list, not shape {:?}", index.shape());
     let dim = shape::dim_or_scalar(op, dim, shape);
     let sizes = shape::around(shape, dim..dim + 1);
@@ -153,8 +161,10 @@ fn plan_slices(op: &str, shape: &[usize], dim: isize, index: &Array) -> (Vec<usi
 #[track_caller]
 fn places(op: &str, shape: &[usize], dim: isize, index: &Array) -> Vec<usize> {
     let dim = shape::dim_or_scalar(op, dim, shape);
-    let [shape, picks] = [shape, index.shape()].map(|shape| if shape.is_empty() { &[1] } else { shape });
-    let fits = picks.len() == shape.len() && (0..shape.len()).all(|d| d == dim || picks[d] <= shape[d]);
+    let [shape, picks] =
+        [shape, index.shape()].map(|shape| if shape.is_empty() { &[1] } else { shape });
+    let fits =
+        picks.len() == shape.len() && (0..shape.len()).all(|d| d == dim || picks[d] <= shape[d]);
     assert!(fits, "{op}: an index of shape {picks:?} does not fit {shape:?} along dim {dim}");
 
     let mut places = checked_indices(op, index, shape[dim]);

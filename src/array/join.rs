@@ -17,7 +17,10 @@ impl Array {
     #[track_caller]
     pub fn stack(arrays: &[impl Borrow<Array>], dim: isize) -> Array {
         shape::check_stackable(arrays.iter().map(|array| array.borrow().shape()), dim);
-        Array::cat(&arrays.iter().map(|array| array.borrow().unsqueeze(dim)).collect::<Vec<_>>(), dim)
+        Array::cat(
+            &arrays.iter().map(|array| array.borrow().unsqueeze(dim)).collect::<Vec<_>>(),
+            dim,
+        )
     }
 
     /// Cuts `dim` into views of `size` elements. The last may be smaller.
@@ -29,7 +32,10 @@ impl Array {
     /// Cuts `dim` into views of the given sizes.
     #[track_caller]
     pub fn split_with_sizes(&self, sizes: &[usize], dim: isize) -> Vec<Array> {
-        shape::pieces(sizes, dim, self.shape()).into_iter().map(|range| self.slice(dim, range)).collect()
+        shape::pieces(sizes, dim, self.shape())
+            .into_iter()
+            .map(|range| self.slice(dim, range))
+            .collect()
     }
 }
 
@@ -47,7 +53,8 @@ fn concatenate(arrays: &[&Array], dim: isize) -> Array {
         dtype = dtype.max(array.dtype());
     }
     let numel = shape.iter().product();
-    let mut joined = with_element!(dtype, T => Array::from_buffer(Buffer::<T>::dirty(numel), &shape));
+    let mut joined =
+        with_element!(dtype, T => Array::from_buffer(Buffer::<T>::dirty(numel), &shape));
     let (whole, mut start) = (Layout::contiguous(&shape), 0);
     for array in arrays {
         let end = start + array.shape()[dim];

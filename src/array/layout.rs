@@ -117,7 +117,8 @@ impl Layout {
     /// The same elements in the same order, in as few dims as possible, and at least one.
     pub(super) fn merged(&self) -> Layout {
         let (mut shape, mut strides) = (Dims::new(), Dims::new());
-        for (&size, &stride) in self.shape.iter().zip(&self.strides).filter(|(size, _)| **size != 1) {
+        for (&size, &stride) in self.shape.iter().zip(&self.strides).filter(|(size, _)| **size != 1)
+        {
             match (shape.last_mut(), strides.last_mut()) {
                 (Some(outer_size), Some(outer_stride)) if *outer_stride == size * stride => {
                     (*outer_size, *outer_stride) = (*outer_size * size, stride);

@@ -15,16 +15,22 @@ impl Array {
     #[track_caller]
     pub fn matmul(&self, other: &Array) -> Array {
         let plan = MatmulPlan::new(self.shape(), other.shape());
-        self.reshaped(&plan.left).matmul_batches(&other.reshaped(&plan.right)).reshaped(&plan.result)
+        self.reshaped(&plan.left)
+            .matmul_batches(&other.reshaped(&plan.right))
+            .reshaped(&plan.result)
     }
 
     /// `[.., m, k]` times `[.., k, n]`, for shapes that a `MatmulPlan` has checked.
     pub(crate) fn matmul_batches(&self, other: &Array) -> Array {
         match self.dtype().max(other.dtype()).or_number() {
-            DType::I64 => for_each_product::<i64>(self, other, |a, b, out, _| plain_matmul(a, b, out)),
-            float => with_float!(float, T => for_each_product::<T>(self, other, |a, b, out, [m, n]| {
-                gemm(a, b, MatrixMut::row_major(out, m, n), Write::Over);
-            })),
+            DType::I64 => {
+                for_each_product::<i64>(self, other, |a, b, out, _| plain_matmul(a, b, out))
+            }
+            float => {
+                with_float!(float, T => for_each_product::<T>(self, other, |a, b, out, [m, n]| {
+                    gemm(a, b, MatrixMut::row_major(out, m, n), Write::Over);
+                }))
+            }
         }
     }
 }
@@ -80,7 +86,9 @@ fn for_each_product<T: Element>(
     let mut out = Buffer::dirty(shape.iter().product());
     let (a, b) = (Matrices::new(&a, &batch), Matrices::new(&b, &batch));
     let cost = (m * k * n).div_ceil(SMALL_PRODUCT / parallel::GRAIN);
-    parallel::for_each_row(&mut out, m * n, cost, |i, out| multiply(a.get(i), b.get(i), out, [*m, *n]));
+    parallel::for_each_row(&mut out, m * n, cost, |i, out| {
+        multiply(a.get(i), b.get(i), out, [*m, *n])
+    });
     Array::from_buffer(out, &shape)
 }
 
@@ -94,7 +102,8 @@ struct Matrices<'a> {
 impl<'a> Matrices<'a> {
     fn new(array: &'a Array, batch: &[usize]) -> Self {
         let starts = (!batch.is_empty()).then(|| {
-            let shape: Dims = batch.iter().chain(&array.shape()[array.ndim() - 2..]).copied().collect();
+            let shape: Dims =
+                batch.iter().chain(&array.shape()[array.ndim() - 2..]).copied().collect();
             let Layout { mut strides, offset, .. } = array.expanded_layout("matmul", &shape);
             strides.truncate(batch.len());
             Runs::of(&Layout { shape: Dims::from_slice(batch), strides, offset })
@@ -103,7 +112,8 @@ impl<'a> Matrices<'a> {
     }
 
     fn get<T: Element>(&self, i: usize) -> Matrix<'a, T> {
-        let start = self.starts.as_ref().map_or(self.array.layout.offset, |starts| starts.position_of(i));
+        let start =
+            self.starts.as_ref().map_or(self.array.layout.offset, |starts| starts.position_of(i));
         let last_two = |dims: &[usize]| [dims[dims.len() - 2], dims[dims.len() - 1]];
         let data = self.array.storage().get(start..).unwrap_or_default();
         Matrix::strided(data, last_two(self.array.shape()), last_two(self.array.strides()))

@@ -23,8 +23,8 @@ mod walk;
 
 use std::sync::Arc;
 
-pub(crate) use dtype::{with_element, with_float, with_number};
 pub use dtype::{DType, Element};
+pub(crate) use dtype::{with_element, with_float, with_number};
 pub(crate) use layout::Layout;
 pub(crate) use matmul::MatmulPlan;
 pub use operand::Operand;

@@ -34,13 +34,26 @@ impl fmt::Display for Array {
 
 impl fmt::Debug for Array {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "{} {:?}{}", self.dtype(), self.shape(), if self.ndim() > 1 { "\n" } else { " " })?;
+        write!(
+            f,
+            "{} {:?}{}",
+            self.dtype(),
+            self.shape(),
+            if self.ndim() > 1 { "\n" } else { " " }
+        )?;
         fmt::Display::fmt(self, f)
     }
 }
 
-fn write_block(f: &mut fmt::Formatter, cells: &[String], shape: &[usize], cuts: &[bool], depth: usize) -> fmt::Result {
-    let mut parts: Vec<Option<&[String]>> = cells.chunks(cells.len() / shape[0]).map(Some).collect();
+fn write_block(
+    f: &mut fmt::Formatter,
+    cells: &[String],
+    shape: &[usize],
+    cuts: &[bool],
+    depth: usize,
+) -> fmt::Result {
+    let mut parts: Vec<Option<&[String]>> =
+        cells.chunks(cells.len() / shape[0]).map(Some).collect();
     if cuts[0] {
         parts.insert(EDGE, None);
     }
@@ -57,7 +70,9 @@ fn write_block(f: &mut fmt::Formatter, cells: &[String], shape: &[usize], cuts: 
         }
         column += word.len();
         match part {
-            Some(cells) if shape.len() > 1 => write_block(f, cells, &shape[1..], &cuts[1..], depth + 1)?,
+            Some(cells) if shape.len() > 1 => {
+                write_block(f, cells, &shape[1..], &cuts[1..], depth + 1)?
+            }
             _ => f.write_str(word)?,
         }
     }

@@ -80,7 +80,11 @@ impl Generator {
     }
 
     /// Each chunk of the array has a stream of its own, so any thread may fill it.
-    fn draw<T: Element>(&self, shape: &[usize], sample: impl Fn(&mut Xoshiro256PlusPlus) -> T + Sync) -> Array {
+    fn draw<T: Element>(
+        &self,
+        shape: &[usize],
+        sample: impl Fn(&mut Xoshiro256PlusPlus) -> T + Sync,
+    ) -> Array {
         let draw = self.next_draw();
         build(shape, &|start, chunk| {
             let mut rng = stream(draw, start);

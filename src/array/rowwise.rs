@@ -64,7 +64,9 @@ impl Array {
     fn map_rows<T: Element>(&self, rule: impl Fn(usize, &[T], &mut [T]) + Sync) -> Array {
         let (values, len) = (self.values(), self.shape().last().copied().unwrap_or(1));
         let mut out = Buffer::dirty(values.len());
-        parallel::for_each_row(&mut out, len, 2 * len, |i, out| rule(i, &values[i * len..][..len], out));
+        parallel::for_each_row(&mut out, len, 2 * len, |i, out| {
+            rule(i, &values[i * len..][..len], out)
+        });
         Array::from_buffer(out, self.shape())
     }
 }

@@ -29,7 +29,9 @@ pub(crate) fn broadcast_shapes(a: &[usize], b: &[usize]) -> Option<Dims> {
 pub(crate) fn broadcast(op: &str, a: &[usize], b: &[usize]) -> Dims {
     match broadcast_shapes(a, b) {
         Some(shape) => shape,
-        None => panic!("{op}: cannot broadcast {a:?} with {b:?}: aligned from the right, sizes must be equal or 1"),
+        None => panic!(
+            "{op}: cannot broadcast {a:?} with {b:?}: aligned from the right, sizes must be equal or 1"
+        ),
     }
 }
 
@@ -227,7 +229,13 @@ pub(crate) fn pieces(sizes: &[usize], dim: isize, shape: &[usize]) -> Vec<Range<
     let fits = sizes.iter().sum::<usize>() == shape[existing_dim("split", dim, shape)];
     assert!(fits, "split: sizes {sizes:?} do not add up to dim {dim} of shape {shape:?}");
     let mut end = 0;
-    sizes.iter().map(|size| { end += size; end - size..end }).collect()
+    sizes
+        .iter()
+        .map(|size| {
+            end += size;
+            end - size..end
+        })
+        .collect()
 }
 
 /// The sizes that cut a dim into pieces of `size`, and a smaller last one if need be.

@@ -24,7 +24,8 @@ impl Array {
     /// The same elements in another shape, where one size may be -1. It copies only if it must.
     #[track_caller]
     pub fn reshape<I: Integer>(&self, shape: &[I]) -> Array {
-        let wanted: smallvec::SmallVec<[isize; 4]> = shape.iter().map(|&size| shape::signed(size)).collect();
+        let wanted: smallvec::SmallVec<[isize; 4]> =
+            shape.iter().map(|&size| shape::signed(size)).collect();
         match shape::infer_shape(&wanted, self.numel()) {
             Some(shape) => self.reshaped(&shape),
             None => panic!(
@@ -137,7 +138,12 @@ impl Array {
 
     /// Every `step`th element of a range of `dim`.
     #[track_caller]
-    pub fn slice_step<I: Integer>(&self, dim: isize, range: impl RangeBounds<I>, step: usize) -> Array {
+    pub fn slice_step<I: Integer>(
+        &self,
+        dim: isize,
+        range: impl RangeBounds<I>,
+        step: usize,
+    ) -> Array {
         self.with_layout(self.layout.checked_slice(dim, range, step))
     }
 

@@ -109,10 +109,13 @@ struct Targets {
 impl Pass {
     fn store(&mut self, node: &Node, grad: Tensor) {
         match &mut self.targets {
-            Some(targets) => _ = targets.grads.entry(node.id()).and_modify(|slot| *slot = Some(grad)),
+            Some(targets) => {
+                _ = targets.grads.entry(node.id()).and_modify(|slot| *slot = Some(grad))
+            }
             None => {
                 let mut state = node.state();
-                state.grad = Some(accumulate(state.grad.take().map(Tensor::new), grad.detach()).value());
+                state.grad =
+                    Some(accumulate(state.grad.take().map(Tensor::new), grad.detach()).value());
             }
         }
     }
@@ -122,7 +125,8 @@ impl Pass {
         if self.targets.is_some() || node.state().retains_grad {
             self.store(node, grad.clone());
         }
-        let is_needed = |node: &Node| self.targets.as_ref().is_none_or(|t| t.needed.contains(&node.id()));
+        let is_needed =
+            |node: &Node| self.targets.as_ref().is_none_or(|t| t.needed.contains(&node.id()));
         if !node.inputs().any(is_needed) {
             return SmallVec::new();
         }
@@ -131,7 +135,9 @@ impl Pass {
 
         let mut contributions = SmallVec::<[_; 3]>::new();
         for (input, grad) in op.inputs.iter().zip(grads) {
-            if let (Some(input), Some(grad)) = (input.as_ref().filter(|input| is_needed(input)), grad) {
+            if let (Some(input), Some(grad)) =
+                (input.as_ref().filter(|input| is_needed(input)), grad)
+            {
                 contributions.push((input.clone(), fitted(op, grad, input)));
             }
         }
@@ -232,8 +238,10 @@ impl Backward {
             }
         }
         let grads = ids.iter().map(|&id| (id, None)).collect();
-        let found = self.through(&order, Some(Targets { grads, needed })).expect("we gave targets").grads;
-        let grad = |(id, input): (_, &&Tensor)| found[id].clone().unwrap_or_else(|| input.zeros_like());
+        let found =
+            self.through(&order, Some(Targets { grads, needed })).expect("we gave targets").grads;
+        let grad =
+            |(id, input): (_, &&Tensor)| found[id].clone().unwrap_or_else(|| input.zeros_like());
         ids.iter().zip(inputs).map(grad).collect()
     }
 
@@ -242,12 +250,18 @@ impl Backward {
         let shape = self.root.shape();
         let seed = match &self.seed {
             Some(seed) if seed.shape() == shape => seed.to(self.root.dtype()),
-            Some(seed) => panic!("backward: the seed is {:?}, but the root is {shape:?}", seed.shape()),
+            Some(seed) => {
+                panic!("backward: the seed is {:?}, but the root is {shape:?}", seed.shape())
+            }
             None if self.root.numel() == 1 => Tensor::new(Array::ones_like(&self.root.value())),
-            None => panic!("backward: the root is {shape:?}, not one number: sum it, or use backward_with"),
+            None => panic!(
+                "backward: the root is {shape:?}, not one number: sum it, or use backward_with"
+            ),
         };
         let mut pass = Pass { retain_graph: self.retain_graph || self.create_graph, targets };
-        watch::as_backward(|| with_grad_enabled(self.create_graph, || propagate(order, seed, &mut pass)));
+        watch::as_backward(|| {
+            with_grad_enabled(self.create_graph, || propagate(order, seed, &mut pass))
+        });
         pass.targets
     }
 }

@@ -16,7 +16,10 @@ pub fn gradcheck(f: impl Fn(&[Tensor]) -> Tensor, inputs: &[Tensor]) -> Result<(
 }
 
 /// Checks the second derivatives of `f` at `inputs`, with [`Gradcheck`]'s default tolerances.
-pub fn gradgradcheck(f: impl Fn(&[Tensor]) -> Tensor, inputs: &[Tensor]) -> Result<(), GradcheckError> {
+pub fn gradgradcheck(
+    f: impl Fn(&[Tensor]) -> Tensor,
+    inputs: &[Tensor],
+) -> Result<(), GradcheckError> {
     Gradcheck::default().second(f, inputs)
 }
 
@@ -81,7 +84,11 @@ fn numeric_jacobian(f: &dyn Fn(&[f64]) -> Vec<f64>, point: &[f64], eps: f64) -> 
 
 impl Gradcheck {
     /// Checks the first derivatives.
-    pub fn first(&self, f: impl Fn(&[Tensor]) -> Tensor, inputs: &[Tensor]) -> Result<(), GradcheckError> {
+    pub fn first(
+        &self,
+        f: impl Fn(&[Tensor]) -> Tensor,
+        inputs: &[Tensor],
+    ) -> Result<(), GradcheckError> {
         super::with_grad_enabled(true, || self.compare(&f, inputs))
     }
 
@@ -89,7 +96,11 @@ impl Gradcheck {
     ///
     /// In an error, the outputs are the gradients of all the inputs end to end, and the input after
     /// the last is the gradient that the pass starts from.
-    pub fn second(&self, f: impl Fn(&[Tensor]) -> Tensor, inputs: &[Tensor]) -> Result<(), GradcheckError> {
+    pub fn second(
+        &self,
+        f: impl Fn(&[Tensor]) -> Tensor,
+        inputs: &[Tensor],
+    ) -> Result<(), GradcheckError> {
         let seed = Tensor::new(Generator::new(0).randn(f(&as_leaves(inputs)).shape()));
         let backward = |all: &[Tensor]| {
             let (inputs, seed) = (&all[..inputs.len()], &all[inputs.len()]);
@@ -99,12 +110,19 @@ impl Gradcheck {
         self.first(backward, &[inputs, &[seed]].concat())
     }
 
-    fn compare(&self, f: &dyn Fn(&[Tensor]) -> Tensor, inputs: &[Tensor]) -> Result<(), GradcheckError> {
+    fn compare(
+        &self,
+        f: &dyn Fn(&[Tensor]) -> Tensor,
+        inputs: &[Tensor],
+    ) -> Result<(), GradcheckError> {
         let inputs = as_leaves(inputs);
         let output = f(&inputs);
         let row = |j: usize| {
             let seed = Array::arange(0, output.numel()).eq(j).reshape(output.shape());
-            float_gradients(&output, &seed.into(), &inputs, false).iter().map(Tensor::to_vec).collect()
+            float_gradients(&output, &seed.into(), &inputs, false)
+                .iter()
+                .map(Tensor::to_vec)
+                .collect()
         };
         // [output element][float input][input element]
         let by_backward: Vec<Vec<Vec<f64>>> = (0..output.numel()).map(row).collect();
@@ -119,10 +137,18 @@ impl Gradcheck {
             let estimates = numeric_jacobian(&with_values, &x.to_vec(), self.eps);
             for element in 0..x.numel() {
                 for (output_element, grads) in by_backward.iter().enumerate() {
-                    let (analytic, numeric) = (grads[nth][element], estimates[element][output_element]);
-                    let close = numeric.is_finite() && (analytic - numeric).abs() <= self.atol + self.rtol * numeric.abs();
+                    let (analytic, numeric) =
+                        (grads[nth][element], estimates[element][output_element]);
+                    let close = numeric.is_finite()
+                        && (analytic - numeric).abs() <= self.atol + self.rtol * numeric.abs();
                     if !close {
-                        return Err(GradcheckError { input, element, output_element, analytic, numeric });
+                        return Err(GradcheckError {
+                            input,
+                            element,
+                            output_element,
+                            analytic,
+                            numeric,
+                        });
                     }
                 }
             }
@@ -132,7 +158,10 @@ impl Gradcheck {
 }
 
 fn as_leaves(inputs: &[Tensor]) -> Vec<Tensor> {
-    assert!(inputs.iter().any(|x| x.dtype().is_float()), "gradcheck: needs at least one float input");
+    assert!(
+        inputs.iter().any(|x| x.dtype().is_float()),
+        "gradcheck: needs at least one float input"
+    );
     let leaf = |x: &Tensor| match x.dtype().is_float() {
         true => x.detach().to(DType::F64).with_grad(),
         false => x.clone(),
@@ -140,7 +169,12 @@ fn as_leaves(inputs: &[Tensor]) -> Vec<Tensor> {
     inputs.iter().map(leaf).collect()
 }
 
-fn float_gradients(output: &Tensor, seed: &Tensor, inputs: &[Tensor], create_graph: bool) -> Vec<Tensor> {
+fn float_gradients(
+    output: &Tensor,
+    seed: &Tensor,
+    inputs: &[Tensor],
+    create_graph: bool,
+) -> Vec<Tensor> {
     let floats: Vec<_> = inputs.iter().filter(|x| x.requires_grad()).collect();
     if !output.requires_grad() {
         return floats.into_iter().map(Tensor::zeros_like).collect();

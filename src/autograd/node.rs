@@ -46,7 +46,12 @@ pub(super) struct NodeState {
 impl Node {
     pub(super) fn new(value: &Array, op: Option<Op>, saved: Option<Saved>) -> Node {
         let state = Mutex::new(NodeState { saved, ..NodeState::default() });
-        Node(Arc::new(Data { shape: Dims::from_slice(value.shape()), dtype: value.dtype(), op, state }))
+        Node(Arc::new(Data {
+            shape: Dims::from_slice(value.shape()),
+            dtype: value.dtype(),
+            op,
+            state,
+        }))
     }
 
     pub(super) fn id(&self) -> NodeId {

@@ -75,17 +75,25 @@ impl Tensor {
         keep: Keep,
         rule: impl Fn(&Tensor, &Context) -> [G; N] + Send + Sync + 'static,
     ) -> Tensor {
-        let rule: Rule = Box::new(move |grad, ctx| rule(grad, ctx).into_iter().map(G::into).collect());
+        let rule: Rule =
+            Box::new(move |grad, ctx| rule(grad, ctx).into_iter().map(G::into).collect());
         Tensor::record(name, value, &inputs, keep, rule)
     }
 
     /// `from_op` for any number of inputs.
     #[track_caller]
-    pub(super) fn record(name: &'static str, value: Array, inputs: &[&Tensor], keep: Keep, rule: Rule) -> Tensor {
+    pub(super) fn record(
+        name: &'static str,
+        value: Array,
+        inputs: &[&Tensor],
+        keep: Keep,
+        rule: Rule,
+    ) -> Tensor {
         let location = watch::user_location();
         let mut node = None;
         if is_grad_enabled() && value.dtype().is_float() {
-            let links: SmallVec<_> = inputs.iter().map(|x| x.state().live_node().cloned()).collect();
+            let links: SmallVec<_> =
+                inputs.iter().map(|x| x.state().live_node().cloned()).collect();
             if links.iter().any(Option::is_some) {
                 let op = Op { name, location, inputs: links, rule };
                 node = Some(Node::new(&value, Some(op), Some(Saved::new(keep, inputs, &value))));
@@ -111,7 +119,10 @@ impl Context<'_> {
     pub fn input(&self, i: usize) -> Tensor {
         match self.saved.inputs.get(i) {
             Some(Some(value)) => Tensor::with_node(value.clone(), self.op.inputs[i].clone()),
-            _ => panic!("{}: its rule reads input {i}, so the op must pass Keep::Inputs or Keep::All", self.op.name),
+            _ => panic!(
+                "{}: its rule reads input {i}, so the op must pass Keep::Inputs or Keep::All",
+                self.op.name
+            ),
         }
     }
 
@@ -120,7 +131,10 @@ impl Context<'_> {
     pub fn output(&self) -> Tensor {
         match &self.saved.output {
             Some(value) => Tensor::with_node(value.clone(), Some(self.node.clone())),
-            None => panic!("{}: its rule reads the output, so the op must pass Keep::Output or Keep::All", self.op.name),
+            None => panic!(
+                "{}: its rule reads the output, so the op must pass Keep::Output or Keep::All",
+                self.op.name
+            ),
         }
     }
 

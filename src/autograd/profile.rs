@@ -68,10 +68,13 @@ impl Profile {
     }
 
     fn add(&mut self, &Event { op, phase, outputs, .. }: &Event, time: Duration) {
-        let row = self.0.iter().position(|cost| (cost.op, cost.phase) == (op, phase)).unwrap_or_else(|| {
-            self.0.push(OpCost { op, phase, calls: 0, time: Duration::ZERO, bytes: 0 });
-            self.0.len() - 1
-        });
+        let row =
+            self.0.iter().position(|cost| (cost.op, cost.phase) == (op, phase)).unwrap_or_else(
+                || {
+                    self.0.push(OpCost { op, phase, calls: 0, time: Duration::ZERO, bytes: 0 });
+                    self.0.len() - 1
+                },
+            );
         self.0[row].calls += 1;
         self.0[row].time += time;
         self.0[row].bytes += outputs.iter().map(|x| x.numel() * x.dtype().size()).sum::<usize>();
@@ -82,12 +85,19 @@ impl fmt::Display for Profile {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let millis = |time: Duration| time.as_secs_f64() * 1e3;
         let total = millis(self.0.iter().map(|cost| cost.time).sum());
-        writeln!(f, "{:<20} {:<9} {:>9} {:>11} {:>6} {:>11}", "op", "phase", "calls", "ms", "%", "MB")?;
+        writeln!(
+            f,
+            "{:<20} {:<9} {:>9} {:>11} {:>6} {:>11}",
+            "op", "phase", "calls", "ms", "%", "MB"
+        )?;
         for OpCost { op, phase, calls, time, bytes } in &self.0 {
             let phase = format!("{phase:?}").to_lowercase();
             let (time, megabytes) = (millis(*time), *bytes as f64 / 1e6);
             let share = 100.0 * time / total;
-            writeln!(f, "{op:<20} {phase:<9} {calls:>9} {time:>11.2} {share:>6.1} {megabytes:>11.1}")?;
+            writeln!(
+                f,
+                "{op:<20} {phase:<9} {calls:>9} {time:>11.2} {share:>6.1} {megabytes:>11.1}"
+            )?;
         }
         write!(f, "{:<40} {total:>11.2}", "total")
     }

@@ -89,7 +89,10 @@ pub(crate) fn user_location() -> &'static Location<'static> {
         return location;
     }
     let src = Path::new(file!()).ancestors().nth(2).unwrap_or(Path::new("src"));
-    if !["autograd", "nn"].iter().any(|layer| Path::new(location.file()).starts_with(src.join(layer))) {
+    if !["autograd", "nn"]
+        .iter()
+        .any(|layer| Path::new(location.file()).starts_with(src.join(layer)))
+    {
         USER_LOCATION.set(Some(location));
     }
     USER_LOCATION.get().unwrap_or(location)

@@ -14,7 +14,8 @@ pub trait Dataset {
 
     /// Several examples, stacked along a new first dim. Override it to be faster, or to pad them.
     fn batch(&self, indices: &[usize]) -> (Array, Array) {
-        let (inputs, labels): (Vec<_>, Vec<_>) = indices.iter().map(|&index| self.get(index)).unzip();
+        let (inputs, labels): (Vec<_>, Vec<_>) =
+            indices.iter().map(|&index| self.get(index)).unzip();
         (Array::stack(&inputs, 0), Array::stack(&labels, 0))
     }
 
@@ -38,7 +39,10 @@ impl TensorDataset {
         let (inputs, labels) = (inputs.into().contiguous(), labels.into().contiguous());
         let (a, b) = (inputs.shape(), labels.shape());
         let aligned = !a.is_empty() && a.first() == b.first();
-        assert!(aligned, "TensorDataset: inputs {a:?} and labels {b:?} must have the same first dim");
+        assert!(
+            aligned,
+            "TensorDataset: inputs {a:?} and labels {b:?} must have the same first dim"
+        );
         TensorDataset { inputs, labels }
     }
 
@@ -121,11 +125,19 @@ impl<D: Dataset> Dataset for Subset<D> {
 /// assert_eq!((train.len(), validation.len()), (8, 2));
 /// ```
 #[track_caller]
-pub fn random_split<D: Dataset, const N: usize>(dataset: D, lengths: [usize; N], generator: &Generator) -> [Subset<D>; N] {
+pub fn random_split<D: Dataset, const N: usize>(
+    dataset: D,
+    lengths: [usize; N],
+    generator: &Generator,
+) -> [Subset<D>; N] {
     let count = dataset.len();
     let complete = lengths.iter().sum::<usize>() == count;
     assert!(complete, "random_split: the lengths {lengths:?} do not add up to {count} examples");
-    let mut order = generator.randperm(count).to_vec::<i64>().into_iter().map(|index| index as usize);
+    let mut order =
+        generator.randperm(count).to_vec::<i64>().into_iter().map(|index| index as usize);
     let dataset = Arc::new(dataset);
-    lengths.map(|length| Subset { dataset: dataset.clone(), indices: order.by_ref().take(length).collect() })
+    lengths.map(|length| Subset {
+        dataset: dataset.clone(),
+        indices: order.by_ref().take(length).collect(),
+    })
 }

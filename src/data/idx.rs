@@ -54,7 +54,8 @@ pub fn read_idx(path: impl AsRef<Path>) -> Result<Array, Error> {
 
 /// [`read_idx`] for a file that is in memory already.
 pub fn parse_idx(bytes: &[u8]) -> Result<Array, Error> {
-    let idx = Idx::parse(bytes).map_err(|cause| Error::Invalid { path: "the IDX data".into(), cause })?;
+    let idx =
+        Idx::parse(bytes).map_err(|cause| Error::Invalid { path: "the IDX data".into(), cause })?;
     Ok(idx.to_array())
 }
 
@@ -67,7 +68,8 @@ pub(super) struct Idx {
 
 impl Idx {
     pub(super) fn open(path: &Path) -> Result<Idx, Error> {
-        let file = std::fs::File::open(path).map_err(|cause| Error::Io { path: path.into(), cause })?;
+        let file =
+            std::fs::File::open(path).map_err(|cause| Error::Io { path: path.into(), cause })?;
         Idx::parse(file).map_err(|cause| Error::Invalid { path: path.into(), cause })
     }
 
@@ -84,8 +86,12 @@ impl Idx {
         let (shape, found) = (&header.shape, bytes.len());
         match found.cmp(&expected) {
             std::cmp::Ordering::Equal => Ok(Idx { header, bytes }),
-            std::cmp::Ordering::Less => Err(format!("it is cut short: shape {shape:?} takes {expected} bytes, but there are {found}; fetch it again")),
-            std::cmp::Ordering::Greater => Err(format!("it is damaged: it goes on past the {expected} bytes that shape {shape:?} takes")),
+            std::cmp::Ordering::Less => Err(format!(
+                "it is cut short: shape {shape:?} takes {expected} bytes, but there are {found}; fetch it again"
+            )),
+            std::cmp::Ordering::Greater => Err(format!(
+                "it is damaged: it goes on past the {expected} bytes that shape {shape:?} takes"
+            )),
         }
     }
 
@@ -125,7 +131,8 @@ impl Header {
             other => return Err(format!("it is not an IDX file: {other:#04x} is no IDX type")),
         };
         // Empty dims count as 1, so that the sizes beside them are bounded too.
-        if self.shape.iter().fold(1, |count, &size| size.max(1).saturating_mul(count)) > MAX_VALUES {
+        if self.shape.iter().fold(1, |count, &size| size.max(1).saturating_mul(count)) > MAX_VALUES
+        {
             return Err(format!("shape {:?} is past the limit of {MAX_VALUES} values", self.shape));
         }
         Ok(self.shape.iter().product::<usize>() * value_len)
@@ -144,7 +151,9 @@ fn unzipped<'a>(mut source: impl Read + 'a) -> io::Result<Box<dyn Read + 'a>> {
 fn describe(error: io::Error) -> String {
     match error.kind() {
         io::ErrorKind::UnexpectedEof => "its gzip stream is cut short; fetch it again".into(),
-        io::ErrorKind::InvalidInput | io::ErrorKind::InvalidData => format!("it is damaged ({error}); fetch it again"),
+        io::ErrorKind::InvalidInput | io::ErrorKind::InvalidData => {
+            format!("it is damaged ({error}); fetch it again")
+        }
         _ => error.to_string(),
     }
 }
@@ -154,8 +163,12 @@ fn explain(fault: HeaderFault, bytes: &[u8]) -> String {
     match fault {
         HeaderFault::CutShort if bytes.is_empty() => "it is empty; fetch it again",
         HeaderFault::CutShort => "it is cut short inside its header; fetch it again",
-        _ if text.starts_with(b"<") => "it is an HTML page, left by a failed download; fetch it again",
-        _ if text.starts_with(b"version https://git-lfs") => "it is a Git LFS pointer; run `git lfs pull`",
+        _ if text.starts_with(b"<") => {
+            "it is an HTML page, left by a failed download; fetch it again"
+        }
+        _ if text.starts_with(b"version https://git-lfs") => {
+            "it is a Git LFS pointer; run `git lfs pull`"
+        }
         HeaderFault::NotIdx => "it is not an IDX file: those start with two zero bytes",
     }
     .into()

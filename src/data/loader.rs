@@ -25,7 +25,11 @@ pub struct DataLoader<D = TensorDataset> {
 impl DataLoader {
     /// A loader of the rows of two arrays.
     #[track_caller]
-    pub fn from_arrays(inputs: impl Into<Array>, labels: impl Into<Array>, batch_size: usize) -> Self {
+    pub fn from_arrays(
+        inputs: impl Into<Array>,
+        labels: impl Into<Array>,
+        batch_size: usize,
+    ) -> Self {
         Self::new(TensorDataset::new(inputs, labels), batch_size)
     }
 }

@@ -9,7 +9,13 @@ const LANES: usize = 16;
 
 /// Joins `term(a[i], b[i])` over all `i`. `join` must be associative, with identity `start`.
 #[inline(always)]
-fn fold<T: Float>(a: &[T], b: &[T], start: T, term: impl Fn(T, T) -> T, join: impl Fn(T, T) -> T) -> T {
+fn fold<T: Float>(
+    a: &[T],
+    b: &[T],
+    start: T,
+    term: impl Fn(T, T) -> T,
+    join: impl Fn(T, T) -> T,
+) -> T {
     let mut lanes = [start; LANES];
     let ((a, a_rest), (b, b_rest)) = (a.as_chunks::<LANES>(), b.as_chunks::<LANES>());
     for (a, b) in a.iter().zip(b) {

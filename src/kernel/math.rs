@@ -22,7 +22,8 @@ pub(crate) fn exp(x: f32) -> f32 {
     const ROUNDER: f32 = 12_582_912.0;
     // ln 2 in two parts: n times the first is exact.
     const LN_2: [f32; 2] = [355.0 / 512.0, -2.121_944_4e-4];
-    const TAIL: [f32; 5] = [0.499_999_94, 0.166_665_21, 0.041_668_39, 0.008_368_713, 0.001_381_447_8];
+    const TAIL: [f32; 5] =
+        [0.499_999_94, 0.166_665_21, 0.041_668_39, 0.008_368_713, 0.001_381_447_8];
 
     let underflows = x < -104.0;
     let x = if underflows { 0.0 } else { x };
@@ -42,7 +43,8 @@ pub(crate) fn exp(x: f32) -> f32 {
 /// `1 - 2 / (e^2x + 1)`, and a polynomial near zero, where that subtraction loses its digits.
 #[inline(always)]
 pub(crate) fn tanh(x: f32) -> f32 {
-    const TAIL: [f32; 5] = [-0.333_333_16, 0.133_325_86, -0.053_852_31, 0.021_071_663, -0.006_274_203];
+    const TAIL: [f32; 5] =
+        [-0.333_333_16, 0.133_325_86, -0.053_852_31, 0.021_071_663, -0.006_274_203];
     let near = x + x * x * x * polynomial(x * x, TAIL);
     let far = (1.0 - 2.0 / (exp(2.0 * x.abs()) + 1.0)).copysign(x);
     if x.abs() < 0.55 { near } else { far }

@@ -75,4 +75,3 @@ pub(crate) fn sum_middle<T: Number>(x: &[T], [outer, len, inner]: [usize; 3]) ->
     });
     if blocks == 1 { sums } else { sum_middle(&sums, [outer, blocks, inner]) }
 }
-

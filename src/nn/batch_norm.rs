@@ -114,7 +114,10 @@ impl<const DIMS: usize> Forward for BatchNorm<DIMS> {
             _ => (x.ndim() == 4, "height, width"),
         };
         let fits = dims_fit && shape[1] == channels;
-        assert!(fits, "BatchNorm{DIMS}d: the input is {shape:?}, but must be [batch, {channels}, {wanted}]");
+        assert!(
+            fits,
+            "BatchNorm{DIMS}d: the input is {shape:?}, but must be [batch, {channels}, {wanted}]"
+        );
         assert!(
             !self.is_training() || x.numel() != channels,
             "BatchNorm{DIMS}d: training needs more than one value per channel, but the input is \
@@ -122,7 +125,9 @@ impl<const DIMS: usize> Forward for BatchNorm<DIMS> {
         );
         match *shape {
             // An empty batch has no statistics to learn from.
-            _ if x.numel() == 0 => (x.transpose(1, -1) * &self.weight + &self.bias).transpose(1, -1),
+            _ if x.numel() == 0 => {
+                (x.transpose(1, -1) * &self.weight + &self.bias).transpose(1, -1)
+            }
             [_, _] => self.normalize_rows(x),
             [batch, _, length] => {
                 let rows = self.normalize_rows(&x.transpose(1, 2).flatten(0, 1));

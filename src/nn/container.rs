@@ -11,7 +11,9 @@ pub trait Layer: Module + Forward {}
 impl<L: Module + Forward> Layer for L {}
 
 fn numbered<M: Member>(list: &[M]) -> Members<'_> {
-    list.iter().enumerate().fold(Members::default(), |members, (i, member)| members.with(&i.to_string(), member))
+    list.iter()
+        .enumerate()
+        .fold(Members::default(), |members, (i, member)| members.with(&i.to_string(), member))
 }
 
 /// Layers that run one after another.

@@ -118,7 +118,8 @@ impl CrossEntropyLoss {
         let (rows, flat) = (rows.reshaped(&[count, classes]), targets.reshaped(&[count]));
         let ignored = flat.eq(self.ignore_index);
         let losses = match ignored.any() {
-            true => row_losses(&rows, &flat.masked_fill(&ignored, 0), self.label_smoothing).masked_fill(&ignored, 0),
+            true => row_losses(&rows, &flat.masked_fill(&ignored, 0), self.label_smoothing)
+                .masked_fill(&ignored, 0),
             false => row_losses(&rows, &flat, self.label_smoothing),
         };
         match self.reduction {
@@ -132,14 +133,21 @@ impl CrossEntropyLoss {
     fn check(&self, logits: &Tensor, targets: &Tensor) -> usize {
         let classes = match (logits.shape(), targets.shape()) {
             ([classes], []) => *classes,
-            ([batch, classes, rest @ ..], [rows, others @ ..]) if (batch, rest) == (rows, others) => *classes,
+            ([batch, classes, rest @ ..], [rows, others @ ..])
+                if (batch, rest) == (rows, others) =>
+            {
+                *classes
+            }
             (logits, targets) => panic!(
                 "cross_entropy: logits {logits:?} do not fit targets {targets:?}: they must be \
                  [batch, classes, ..] and [batch, ..]"
             ),
         };
         let dtype = targets.dtype();
-        assert!(dtype == DType::I64, "cross_entropy: targets must be int64 class numbers, not {dtype}");
+        assert!(
+            dtype == DType::I64,
+            "cross_entropy: targets must be int64 class numbers, not {dtype}"
+        );
         for target in targets.to_vec::<i64>() {
             let valid = target == self.ignore_index || (0..classes as i64).contains(&target);
             assert!(valid, "cross_entropy: target {target} is out of range for {classes} classes");
@@ -151,7 +159,10 @@ impl CrossEntropyLoss {
 #[track_caller]
 fn check_same_shape(op: &str, input: &Tensor, target: &Tensor) {
     let (input, target) = (input.shape(), target.shape());
-    assert!(input == target, "{op}: the input is {input:?} but the target is {target:?}: reshape one to match");
+    assert!(
+        input == target,
+        "{op}: the input is {input:?} but the target is {target:?}: reshape one to match"
+    );
 }
 
 /// The mean squared difference of two tensors of one shape.

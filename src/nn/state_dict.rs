@@ -54,13 +54,19 @@ pub(super) fn copy_out(module: &dyn Module) -> StateDict {
 fn differences(module: &dyn Module, state: &StateDict) -> StateMismatch {
     let tensors = named_tensors(module);
     let known: HashSet<&str> = tensors.iter().map(|(key, _)| key.as_str()).collect();
-    let unexpected = state.keys().map(|key| key.to_string()).filter(|key| !known.contains(key.as_str())).collect();
+    let unexpected = state
+        .keys()
+        .map(|key| key.to_string())
+        .filter(|key| !known.contains(key.as_str()))
+        .collect();
     let mut mismatch = StateMismatch { unexpected, ..StateMismatch::default() };
     for (key, tensor) in tensors {
         match state.get(&key).map(|stored| stored.shape().to_vec()) {
             None => mismatch.missing.push(key),
             Some(found) if found == tensor.shape() => {}
-            Some(found) => mismatch.misshapen.push(Misshapen { key, found, expected: tensor.shape().to_vec() }),
+            Some(found) => {
+                mismatch.misshapen.push(Misshapen { key, found, expected: tensor.shape().to_vec() })
+            }
         }
     }
     mismatch
@@ -96,7 +102,9 @@ pub(super) fn load_strictly(module: &dyn Module, state: &StateDict) -> Result<()
 
 /// `differences`, less the batch counter that PyTorch's BatchNorm saves and ours does not have.
 pub(super) fn compare(module: &dyn Module, state: &StateDict) -> StateMismatch {
-    let counter = |(key, _): (String, _)| Some(format!("{}num_batches_tracked", key.strip_suffix("running_mean")?));
+    let counter = |(key, _): (String, _)| {
+        Some(format!("{}num_batches_tracked", key.strip_suffix("running_mean")?))
+    };
     let counters: HashSet<_> = named_tensors(module).into_iter().filter_map(counter).collect();
     let mut mismatch = differences(module, state);
     mismatch.unexpected.retain(|key| !counters.contains(key));
@@ -111,10 +119,12 @@ impl StateMismatch {
 
     /// What the state dict has in front of every missing key, such as DataParallel's `module.`.
     pub fn extra_prefix(&self) -> Option<&str> {
-        let (first, unexpected) = (self.missing.first()?, self.unexpected.iter().collect::<HashSet<_>>());
+        let (first, unexpected) =
+            (self.missing.first()?, self.unexpected.iter().collect::<HashSet<_>>());
         let mut prefixes = self.unexpected.iter().filter_map(|key| key.strip_suffix(first));
         prefixes.find(|prefix| {
-            prefix.ends_with('.') && self.missing.iter().all(|key| unexpected.contains(&format!("{prefix}{key}")))
+            prefix.ends_with('.')
+                && self.missing.iter().all(|key| unexpected.contains(&format!("{prefix}{key}")))
         })
     }
 }
@@ -126,7 +136,9 @@ impl fmt::Display for StateMismatch {
         }
         let mut faults = Vec::new();
         if let Some(prefix) = self.extra_prefix() {
-            faults.push(format!("its keys start with {prefix:?}: remove that with strip_prefix({prefix:?})"));
+            faults.push(format!(
+                "its keys start with {prefix:?}: remove that with strip_prefix({prefix:?})"
+            ));
         }
         for Misshapen { key, found, expected } in &self.misshapen {
             faults.push(format!("{key} is {found:?} in the file but {expected:?} in the model"));

@@ -55,7 +55,12 @@ pub(super) fn set_training(root: &dyn Module, training: bool) {
 
 pub(super) fn named_buffers(root: &dyn Module) -> Vec<(String, Buffer)> {
     let own = |(path, module): (String, &dyn Module)| -> Vec<_> {
-        module.members().buffers.iter().map(|(name, x)| (join(&path, name), Buffer::clone(x))).collect()
+        module
+            .members()
+            .buffers
+            .iter()
+            .map(|(name, x)| (join(&path, name), Buffer::clone(x)))
+            .collect()
     };
     let mut buffers: Vec<_> = named_modules(root).into_iter().flat_map(own).collect();
     let mut seen = HashSet::new();

@@ -100,16 +100,24 @@ impl<const W: bool> Update for AdamRule<W> {
     type State = Moments;
     const DEFAULT_WEIGHT_DECAY: f64 = if W { 0.01 } else { 0.0 };
 
-    fn update(&self, Step { lr, weight_decay }: Step, weight: &mut Array, grad: &Array, state: &mut Moments) {
+    fn update(
+        &self,
+        Step { lr, weight_decay }: Step,
+        weight: &mut Array,
+        grad: &Array,
+        state: &mut Moments,
+    ) {
         state.step += 1;
         let Self { betas: (beta1, beta2), eps, decoupled_weight_decay: decoupled } = *self;
-        let step = AdamStep { lr, beta1, beta2, eps, weight_decay, decoupled, t: state.step as f64 };
+        let step =
+            AdamStep { lr, beta1, beta2, eps, weight_decay, decoupled, t: state.step as f64 };
         update_in_parts(step, weight, grad, state);
     }
 }
 
 fn update_in_parts(step: AdamStep, weight: &mut Array, grad: &Array, state: &mut Moments) {
-    let (m, v) = (state_like(&mut state.exp_avg, weight), state_like(&mut state.exp_avg_sq, weight));
+    let (m, v) =
+        (state_like(&mut state.exp_avg, weight), state_like(&mut state.exp_avg_sq, weight));
     with_float!(weight.dtype(), T => {
         let [w, m, v] = [weight, m, v].map(|array| array.values_mut::<T>().chunks_mut(GRAIN));
         let parts = w.zip(grad.values().chunks(GRAIN)).zip(m.zip(v));

@@ -9,5 +9,8 @@ mod sgd;
 pub use adam::{Adam, AdamRule, AdamW};
 pub use clip::{clip_grad_norm, clip_grad_value};
 pub use optimizer::{Optim, Optimizer, ParamGroup, Rule};
-pub use schedule::{CosineAnnealingLR, CosineSchedule, LinearLR, LinearSchedule, Schedule, Scheduler, StepLR, StepSchedule};
+pub use schedule::{
+    CosineAnnealingLR, CosineSchedule, LinearLR, LinearSchedule, Schedule, Scheduler, StepLR,
+    StepSchedule,
+};
 pub use sgd::{SGD, SgdRule};

@@ -120,7 +120,10 @@ impl<R: Rule> Optim<R> {
 
     /// Adds a group with the optimizer's settings, and returns it so that they can be changed.
     #[track_caller]
-    pub fn add_param_group(&mut self, params: impl IntoIterator<Item = Parameter>) -> &mut ParamGroup<R> {
+    pub fn add_param_group(
+        &mut self,
+        params: impl IntoIterator<Item = Parameter>,
+    ) -> &mut ParamGroup<R> {
         let params = Vec::from_iter(params);
         let mut seen = HashSet::new();
         let distinct = self.params().chain(&params).all(|param| seen.insert(param.id()));
@@ -158,7 +161,10 @@ impl<R: Rule> Optimizer for Optim<R> {
                 }
             }
         }
-        watch::report_work("optimizer", &self.params().map(|param| &**param).collect::<Vec<&Tensor>>());
+        watch::report_work(
+            "optimizer",
+            &self.params().map(|param| &**param).collect::<Vec<&Tensor>>(),
+        );
     }
 
     fn zero_grad(&mut self) {

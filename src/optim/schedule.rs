@@ -149,7 +149,12 @@ pub struct LinearSchedule {
 impl LinearLR {
     /// Starts `optimizer` on this schedule, which lowers its rates at once.
     #[track_caller]
-    pub fn new(optimizer: &mut dyn Optimizer, start_factor: f64, end_factor: f64, total_iters: usize) -> Self {
+    pub fn new(
+        optimizer: &mut dyn Optimizer,
+        start_factor: f64,
+        end_factor: f64,
+        total_iters: usize,
+    ) -> Self {
         let valid = start_factor > 0.0 && start_factor <= 1.0 && (0.0..=1.0).contains(&end_factor);
         assert!(valid, "LinearLR: start_factor must be in (0, 1] and end_factor in [0, 1]");
         Self::with_schedule(optimizer, LinearSchedule { start_factor, end_factor, total_iters })

@@ -50,7 +50,9 @@ impl Tensor {
     pub fn tanh(&self) -> Tensor {
         let y = self.value().tanh();
         // dy/dx = 1 - y²
-        Tensor::from_op("tanh", y, [self], Keep::Output, |grad, ctx| [grad * (1.0 - ctx.output().square())])
+        Tensor::from_op("tanh", y, [self], Keep::Output, |grad, ctx| {
+            [grad * (1.0 - ctx.output().square())]
+        })
     }
 
     /// The logarithm of the sigmoid, which stays exact where the sigmoid itself underflows.
@@ -58,7 +60,9 @@ impl Tensor {
     pub fn log_sigmoid(&self) -> Tensor {
         let x = self.value();
         let y = x.minimum(0.0) - (-x.abs()).exp().log1p();
-        Tensor::from_op("log_sigmoid", y, [self], Keep::Inputs, |grad, ctx| [grad * (-ctx.input(0)).sigmoid()])
+        Tensor::from_op("log_sigmoid", y, [self], Keep::Inputs, |grad, ctx| {
+            [grad * (-ctx.input(0)).sigmoid()]
+        })
     }
 
     /// `x Φ(x)`, where `Φ` is the standard normal distribution function.

@@ -10,7 +10,9 @@ impl Tensor {
     #[track_caller]
     pub(crate) fn plus(&self, other: &Tensor) -> Tensor {
         let y = self.value().plus(&other.value());
-        Tensor::from_op("add", y, [self, other], Keep::Nothing, |grad, _| [grad.clone(), grad.clone()])
+        Tensor::from_op("add", y, [self, other], Keep::Nothing, |grad, _| {
+            [grad.clone(), grad.clone()]
+        })
     }
 
     /// `a - b`, as the op "sub". `plus`, just above, is the pattern to follow.
@@ -65,7 +67,8 @@ impl Tensor {
         // dy/dx = e x^(e-1), and dy/de = y ln x. The masks keep 0 × ∞ from becoming NaN.
         Tensor::from_op("pow", y, [self, &exponent], Keep::All, |grad, ctx| {
             let (x, e) = (ctx.input(0), ctx.input(1));
-            let by_base = || grad * &e * x.pow((&e - 1).masked_fill(&e.eq(0).logical_and(x.eq(0)), 0));
+            let by_base =
+                || grad * &e * x.pow((&e - 1).masked_fill(&e.eq(0).logical_and(x.eq(0)), 0));
             let by_exponent = || {
                 let flat = x.eq(0).logical_and(e.ge(0));
                 grad * ctx.output() * x.to(grad.dtype()).masked_fill(&flat, 1).log()
@@ -89,7 +92,13 @@ impl Tensor {
     }
 
     #[track_caller]
-    fn contest(&self, op: &'static str, y: Array, other: &Tensor, loses: fn(&Tensor, &Tensor) -> Tensor) -> Tensor {
+    fn contest(
+        &self,
+        op: &'static str,
+        y: Array,
+        other: &Tensor,
+        loses: fn(&Tensor, &Tensor) -> Tensor,
+    ) -> Tensor {
         Tensor::from_op(op, y, [self, other], Keep::Inputs, move |grad, ctx| {
             let (a, b) = (ctx.input(0), ctx.input(1));
             let share = a.eq(&b).where_cond(grad / 2, grad);

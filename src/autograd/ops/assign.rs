@@ -14,7 +14,12 @@ impl Tensor {
 
     /// Sets a range of one dim to `source`, which is broadcast and converted to fit.
     #[track_caller]
-    pub fn slice_assign<I: Integer>(&self, dim: isize, range: impl RangeBounds<I>, source: impl Operand<Tensor>) {
+    pub fn slice_assign<I: Integer>(
+        &self,
+        dim: isize,
+        range: impl RangeBounds<I>,
+        source: impl Operand<Tensor>,
+    ) {
         let region = Layout::contiguous(self.shape()).checked_slice(dim, range, 1);
         self.write("slice_assign", region, &source.beside(self.dtype()));
     }

@@ -24,9 +24,15 @@ impl Tensor {
     #[track_caller]
     pub fn scatter_add(&self, dim: isize, index: &Tensor, source: &Tensor) -> Tensor {
         let y = self.value().scatter_add(dim, &index.value(), &source.value());
-        Tensor::from_op("scatter_add", y, [self, index, source], Keep::Input(1), move |grad, ctx| {
-            [Some(grad.clone()), None, ctx.needs(2).then(|| grad.gather(dim, &ctx.input(1)))]
-        })
+        Tensor::from_op(
+            "scatter_add",
+            y,
+            [self, index, source],
+            Keep::Input(1),
+            move |grad, ctx| {
+                [Some(grad.clone()), None, ctx.needs(2).then(|| grad.gather(dim, &ctx.input(1)))]
+            },
+        )
     }
 
     /// The slices of `dim` that a list of indices names, in its order. They may repeat.
@@ -59,7 +65,11 @@ impl Tensor {
 
     /// PyTorch's `where`: `if_true` where this mask holds, and `if_false` elsewhere.
     #[track_caller]
-    pub fn where_cond(&self, if_true: impl Operand<Tensor>, if_false: impl Operand<Tensor>) -> Tensor {
+    pub fn where_cond(
+        &self,
+        if_true: impl Operand<Tensor>,
+        if_false: impl Operand<Tensor>,
+    ) -> Tensor {
         let (if_true, if_false) = convert_pair(if_true, if_false);
         let y = self.value().where_cond(if_true.value(), if_false.value());
         self.chosen("where", y, &if_true, &if_false)
@@ -77,7 +87,11 @@ impl Tensor {
     fn chosen(&self, op: &'static str, y: Array, if_true: &Tensor, if_false: &Tensor) -> Tensor {
         Tensor::from_op(op, y, [self, if_true, if_false], Keep::Input(0), |grad, ctx| {
             let mask = ctx.input(0);
-            [None, ctx.needs(1).then(|| mask.where_cond(grad, 0)), ctx.needs(2).then(|| mask.where_cond(0, grad))]
+            [
+                None,
+                ctx.needs(1).then(|| mask.where_cond(grad, 0)),
+                ctx.needs(2).then(|| mask.where_cond(0, grad)),
+            ]
         })
     }
 

@@ -13,7 +13,9 @@ impl Tensor {
         let inputs: Vec<&Tensor> = tensors.iter().map(Borrow::borrow).collect();
         let y = Array::cat(&inputs.iter().map(|x| x.value()).collect::<Vec<_>>(), dim);
         let sizes: Vec<usize> = inputs.iter().map(|x| x.size(dim)).collect();
-        let rule: Rule = Box::new(move |grad, _| grad.split_with_sizes(&sizes, dim).into_iter().map(Some).collect());
+        let rule: Rule = Box::new(move |grad, _| {
+            grad.split_with_sizes(&sizes, dim).into_iter().map(Some).collect()
+        });
         Tensor::record("cat", y, &inputs, Keep::Nothing, rule)
     }
 
@@ -33,6 +35,9 @@ impl Tensor {
     /// Cuts `dim` into views of the given sizes.
     #[track_caller]
     pub fn split_with_sizes(&self, sizes: &[usize], dim: isize) -> Vec<Tensor> {
-        shape::pieces(sizes, dim, self.shape()).into_iter().map(|range| self.slice(dim, range)).collect()
+        shape::pieces(sizes, dim, self.shape())
+            .into_iter()
+            .map(|range| self.slice(dim, range))
+            .collect()
     }
 }

@@ -93,7 +93,9 @@ impl Tensor {
     /// The error function.
     #[track_caller]
     pub fn erf(&self) -> Tensor {
-        self.by_input("erf", self.value().erf(), |grad, x| grad * FRAC_2_SQRT_PI * (-x.square()).exp())
+        self.by_input("erf", self.value().erf(), |grad, x| {
+            grad * FRAC_2_SQRT_PI * (-x.square()).exp()
+        })
     }
 
     /// The absolute value. Its derivative at 0 is 0.
@@ -132,6 +134,8 @@ impl Tensor {
         if dtype == self.dtype() {
             return self.clone();
         }
-        Tensor::from_op("to", self.value().to(dtype), [self], Keep::Nothing, |grad, _| [grad.clone()])
+        Tensor::from_op("to", self.value().to(dtype), [self], Keep::Nothing, |grad, _| {
+            [grad.clone()]
+        })
     }
 }

@@ -17,7 +17,9 @@ impl Tensor {
     #[track_caller]
     pub fn matmul(&self, other: &Tensor) -> Tensor {
         let plan = MatmulPlan::new(self.shape(), other.shape());
-        self.reshaped(&plan.left).matmul_batches(&other.reshaped(&plan.right)).reshaped(&plan.result)
+        self.reshaped(&plan.left)
+            .matmul_batches(&other.reshaped(&plan.right))
+            .reshaped(&plan.result)
     }
 
     /// `[.., m, k]` times `[.., k, n]`, as the op "matmul". Both have at least two dims.
@@ -34,7 +36,8 @@ impl Tensor {
             let t = |x: &Tensor| x.transpose(-2, -1);
             // Both forms are aᵀ grad. The second is laid out as a transposed `b` is, so the
             // gradient of a Linear's weight arrives contiguous.
-            let by_b = || if b.is_contiguous() { t(&a).matmul(grad) } else { t(&t(grad).matmul(&a)) };
+            let by_b =
+                || if b.is_contiguous() { t(&a).matmul(grad) } else { t(&t(grad).matmul(&a)) };
             [ctx.needs(0).then(|| grad.matmul(&t(&b))), ctx.needs(1).then(by_b)]
         })
     }

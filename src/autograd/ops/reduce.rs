@@ -44,7 +44,9 @@ impl Tensor {
     pub fn sum_dim(&self, dims: impl Axes, keepdim: bool) -> Tensor {
         let dims = shape::reduced_dims("sum", dims.as_dims(), self.shape());
         let y = self.value().sum_over(&dims, keepdim);
-        Tensor::from_op("sum", y, [self], Keep::Nothing, move |grad, ctx| [spread(grad, ctx.input_shape(0), &dims)])
+        Tensor::from_op("sum", y, [self], Keep::Nothing, move |grad, ctx| {
+            [spread(grad, ctx.input_shape(0), &dims)]
+        })
     }
 
     /// The mean of all elements, which must be floats.

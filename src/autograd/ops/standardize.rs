@@ -12,11 +12,19 @@ impl Tensor {
         Tensor::from_op("layer_norm", y, [self, &scale.into()], Keep::All, move |grad, ctx| {
             let (y, scale) = (ctx.output(), ctx.input(1));
             if !is_grad_enabled() {
-                return [Some(y.value().standardize_backward(&scale.value(), &grad.value()).into()), None];
+                return [
+                    Some(y.value().standardize_backward(&scale.value(), &grad.value()).into()),
+                    None,
+                ];
             }
             // The same rule in tensor ops, with a scale that depends on x in the graph too.
             let scale = (ctx.input(0).var_dim(-1, 0, true) + eps).rsqrt();
-            [Some((grad - grad.mean_dim(-1, true) - &y * (grad * &y).mean_dim(-1, true)) * scale), None]
+            [
+                Some(
+                    (grad - grad.mean_dim(-1, true) - &y * (grad * &y).mean_dim(-1, true)) * scale,
+                ),
+                None,
+            ]
         })
     }
 }

@@ -9,13 +9,19 @@ impl Tensor {
     /// An op that keeps the elements in order, and changes only the shape.
     #[track_caller]
     fn in_order(&self, op: &'static str, y: Array) -> Tensor {
-        Tensor::from_op(op, y, [self], Keep::Nothing, |grad, ctx| [grad.reshaped(ctx.input_shape(0))])
+        Tensor::from_op(op, y, [self], Keep::Nothing, |grad, ctx| {
+            [grad.reshaped(ctx.input_shape(0))]
+        })
     }
 
     /// Records nothing if the shape is the same, so the result may be this very tensor.
     #[track_caller]
     pub(crate) fn reshaped(&self, shape: &[usize]) -> Tensor {
-        if shape == self.shape() { self.clone() } else { self.in_order("reshape", self.value().reshaped(shape)) }
+        if shape == self.shape() {
+            self.clone()
+        } else {
+            self.in_order("reshape", self.value().reshaped(shape))
+        }
     }
 
     /// The same elements in another shape, where one size may be -1. It copies only if it must.
@@ -70,7 +76,9 @@ impl Tensor {
             inverse[dim] = place;
         }
         let y = self.value().permuted(order);
-        Tensor::from_op("permute", y, [self], Keep::Nothing, move |grad, _| [grad.permuted(&inverse)])
+        Tensor::from_op("permute", y, [self], Keep::Nothing, move |grad, _| {
+            [grad.permuted(&inverse)]
+        })
     }
 
     /// Reorders the dims: dim `i` of the result is dim `dims[i]` of this tensor.
@@ -96,7 +104,9 @@ impl Tensor {
     #[track_caller]
     pub fn expand<I: Integer>(&self, shape: &[I]) -> Tensor {
         // Backward sums the copies, as it does for any broadcast.
-        Tensor::from_op("expand", self.value().expand(shape), [self], Keep::Nothing, |grad, _| [grad.clone()])
+        Tensor::from_op("expand", self.value().expand(shape), [self], Keep::Nothing, |grad, _| {
+            [grad.clone()]
+        })
     }
 
     /// A range of `dim`, as in Python: negative bounds count from the end, and both are clipped.
@@ -107,7 +117,12 @@ impl Tensor {
 
     /// Every `step`th element of a range of `dim`.
     #[track_caller]
-    pub fn slice_step<I: Integer>(&self, dim: isize, range: impl RangeBounds<I>, step: usize) -> Tensor {
+    pub fn slice_step<I: Integer>(
+        &self,
+        dim: isize,
+        range: impl RangeBounds<I>,
+        step: usize,
+    ) -> Tensor {
         let range = (range.start_bound().cloned(), range.end_bound().cloned());
         let y = self.value().slice_step(dim, range, step);
         self.sliced(y, Layout::contiguous(self.shape()).checked_slice(dim, range, step))

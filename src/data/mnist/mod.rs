@@ -40,14 +40,27 @@ fn load(folder: &Path, part: &str) -> Result<TensorDataset, Error> {
     let (images, labels) = (Idx::open(&images_path)?, Idx::open(&labels_path)?);
     let invalid = |path: PathBuf, cause: String| Err(Error::Invalid { path, cause });
 
-    let (&[count @ (1..), height, width], Some(pixels)) = (images.shape(), images.as_bytes()) else {
-        return invalid(images_path, format!("it should hold images of bytes, but has shape {:?}", images.shape()));
+    let (&[count @ (1..), height, width], Some(pixels)) = (images.shape(), images.as_bytes())
+    else {
+        return invalid(
+            images_path,
+            format!("it should hold images of bytes, but has shape {:?}", images.shape()),
+        );
     };
     let Some(digits) = labels.as_bytes().filter(|_| labels.shape() == [count]) else {
-        return invalid(labels_path, format!("it should hold a byte for each of {count} images, but has shape {:?}", labels.shape()));
+        return invalid(
+            labels_path,
+            format!(
+                "it should hold a byte for each of {count} images, but has shape {:?}",
+                labels.shape()
+            ),
+        );
     };
     if let Some(label) = digits.iter().find(|&&label| label >= CLASSES) {
-        return invalid(labels_path, format!("it has the label {label}, but the classes are 0 to 9"));
+        return invalid(
+            labels_path,
+            format!("it has the label {label}, but the classes are 0 to 9"),
+        );
     }
     let pixels = pixels.iter().map(|&pixel| f32::from(pixel) / 255.0).collect();
     Ok(TensorDataset::new(Array::from_vec(pixels, &[count, 1, height, width]), labels.to_array()))
@@ -61,7 +74,9 @@ fn find(folder: &Path, name: &str) -> Result<PathBuf, Error> {
         .into_iter()
         .chain(torchvision)
         .flat_map(|folder: PathBuf| names.clone().map(|name| folder.join(name)))
-        .flat_map(|path| [path.clone()].into_iter().chain(names.clone().map(|name| path.join(name))))
+        .flat_map(|path| {
+            [path.clone()].into_iter().chain(names.clone().map(|name| path.join(name)))
+        })
         .find(|path| path.is_file())
         .ok_or_else(|| Error::NotFound { folder: folder.into(), name: name.into() })
 }

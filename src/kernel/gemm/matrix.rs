@@ -24,7 +24,13 @@ fn assert_fits(len: usize, [rows, cols]: [usize; 2], [row_stride, col_stride]: [
 impl<'a, T: Copy> Matrix<'a, T> {
     pub(crate) fn strided(data: &'a [T], shape: [usize; 2], strides: [usize; 2]) -> Self {
         assert_fits(data.len(), shape, strides);
-        Self { data, rows: shape[0], cols: shape[1], row_stride: strides[0], col_stride: strides[1] }
+        Self {
+            data,
+            rows: shape[0],
+            cols: shape[1],
+            row_stride: strides[0],
+            col_stride: strides[1],
+        }
     }
 
     pub(crate) fn row_major(data: &'a [T], rows: usize, cols: usize) -> Self {

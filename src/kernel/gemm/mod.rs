@@ -13,9 +13,9 @@ mod tests;
 pub(crate) use matrix::{Matrix, MatrixMut};
 pub(crate) use plain::plain_matmul;
 
+use super::lanes::dot;
 use super::number::Float;
 use super::parallel;
-use super::lanes::dot;
 use super::simd::vectorized;
 
 /// A product of fewer multiply-adds than this is over before another thread could help.
@@ -34,7 +34,14 @@ pub(crate) fn gemm<T: Gemm>(a: Matrix<T>, b: Matrix<T>, c: MatrixMut<T>, write: 
     // With so few rows, rearranging `b` would take longer than multiplying by it.
     let few_rows = m <= 3 && a.col_stride == 1 && b.row_stride == 1;
     let routine = if few_rows { by_dot_products } else { T::by_tiles };
-    split(a, b, c, write, routine, if m.max(8) * k * n < SMALL_PRODUCT { 1 } else { rayon::current_num_threads() });
+    split(
+        a,
+        b,
+        c,
+        write,
+        routine,
+        if m.max(8) * k * n < SMALL_PRODUCT { 1 } else { rayon::current_num_threads() },
+    );
 }
 
 /// Computes one block. The three shapes must agree, and none of them may be empty.
@@ -118,10 +125,20 @@ macro_rules! by_matrixmultiply {
         // exclusive and does not overlap itself.
         unsafe {
             matrixmultiply::$gemm(
-                $a.rows, $a.cols, $b.cols,
-                1.0, $a.data.as_ptr(), $a.row_stride as isize, $a.col_stride as isize,
-                $b.data.as_ptr(), $b.row_stride as isize, $b.col_stride as isize,
-                keep, $c.start, $c.row_stride as isize, 1,
+                $a.rows,
+                $a.cols,
+                $b.cols,
+                1.0,
+                $a.data.as_ptr(),
+                $a.row_stride as isize,
+                $a.col_stride as isize,
+                $b.data.as_ptr(),
+                $b.row_stride as isize,
+                $b.col_stride as isize,
+                keep,
+                $c.start,
+                $c.row_stride as isize,
+                1,
             )
         }
     }};

@@ -29,7 +29,9 @@ fn values<T: Float>([rows, cols]: [usize; 2], strides: [usize; 2], unit: f64) ->
 /// Small integers are exact in any order of summation, so the results must be equal.
 fn matches_plain<T: Gemm + std::fmt::Debug>() {
     for [m, k, n] in SHAPES {
-        for (a_strides, b_strides) in strides(m, k).into_iter().flat_map(|a| strides(k, n).map(|b| (a, b))) {
+        for (a_strides, b_strides) in
+            strides(m, k).into_iter().flat_map(|a| strides(k, n).map(|b| (a, b)))
+        {
             let (a, b) = (values::<T>([m, k], a_strides, 1.0), values([k, n], b_strides, 1.0));
             let a = Matrix::strided(&a, [m, k], a_strides);
             let b = Matrix::strided(&b, [k, n], b_strides);

@@ -1,0 +1,1 @@
+//! Pictures, as SVG or as one self-contained HTML file.
