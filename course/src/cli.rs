@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use clap::{Parser, Subcommand};
 use forge_harness::syllabus;
 
-use crate::{bundle, grade, student, verify};
+use crate::{book, bundle, grade, student, verify};
 
 /// Hands out, checks and grades the weeks of the forge course.
 #[derive(Parser)]
@@ -75,6 +75,9 @@ enum Command {
     Bundle(bundle::Args),
     /// Proves that the suites fail wrong code and pass right code
     Verify(verify::Args),
+    /// The book's preprocessor. mdBook first asks, with arguments, whether it supports a renderer
+    #[command(hide = true)]
+    BookMaths { question: Vec<String> },
 }
 
 /// Runs the command line. The status is 1 if a proof fails, and 2 for an error.
@@ -103,6 +106,8 @@ fn run(cli: Cli) -> Result<bool> {
         Command::CatchUp { week, from: Some(from), .. } => student::catch_up(root, week, &from)?,
         Command::CatchUp { week, from: None, .. } => student::restore(root, week)?,
         Command::Update { from } => student::update(root, &from)?,
+        Command::BookMaths { question } if question.is_empty() => book::preprocess()?,
+        Command::BookMaths { .. } => {}
         Command::Grade(args) => grade::run(root, &args)?,
         Command::Bundle(args) => bundle::run(root, &args)?,
         Command::Verify(args) => return verify::run(root, &args),

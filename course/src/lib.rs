@@ -4,6 +4,7 @@
 //! memory. `handout` turns those into a student's copy, `graft` moves exercises from one set of
 //! files into another, and `stage` builds a set of files with cargo.
 
+mod book;
 mod bundle;
 mod cargo;
 mod cli;

@@ -15,6 +15,7 @@ pub use self::catch_up::{catch_up, restore};
 pub use self::progress::{hint, status, watch};
 pub use self::update::update;
 pub use self::workspace::Record;
+use crate::cargo;
 use crate::course::Course;
 use crate::handout::handout;
 
@@ -27,6 +28,8 @@ pub fn new(root: &Path, dir: &Path, week: u32) -> Result<()> {
     files.insert(Record::PATH, Record::new(week, &files).to_json()?);
     files.create_dir(dir)?;
 
+    // Cargo would drop the unused crates from the lock file at the first build, after the first commit.
+    let _ = cargo::cargo(dir).args(["update", "--workspace", "--offline"]).output();
     let sources = Sources::read(dir);
     if let Some(ledger) = Ledger::open(dir, &course.syllabus, &sources) {
         (1..week).for_each(|solved| ledger.record(solved, true));
