@@ -19,6 +19,7 @@ pub use backward::{Backward, grad};
 pub use gradcheck::{Gradcheck, GradcheckError, gradcheck, gradgradcheck};
 pub use mode::{is_grad_enabled, no_grad, with_grad_enabled};
 pub use op::{Context, Keep};
+pub(crate) use ops::conv::Window;
 pub use profile::{OpCost, Profile, profile};
 pub use tensor::Tensor;
 pub(crate) use tensor::impl_operand;

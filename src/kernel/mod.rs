@@ -5,13 +5,16 @@
 #![allow(unsafe_code)]
 
 pub(crate) mod buffer;
+pub(crate) mod conv;
 pub(crate) mod gemm;
 pub(crate) mod lanes;
 pub(crate) mod math;
 pub(crate) mod normalize;
 pub(crate) mod number;
 pub(crate) mod parallel;
+pub(crate) mod pool;
 pub(crate) mod reduce;
 pub(crate) mod simd;
 pub(crate) mod softmax;
 mod team;
+pub(crate) mod unfold;

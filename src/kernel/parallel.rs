@@ -5,7 +5,7 @@
 
 use std::sync::Mutex;
 
-pub(crate) use super::team::run as for_each;
+pub(crate) use super::team::{run as for_each, threads};
 
 /// About how many cheap operations make a task worth handing to another thread.
 pub(crate) const GRAIN: usize = 16 << 10;

@@ -25,6 +25,11 @@ static HELPERS_AWAKE: AtomicUsize = AtomicUsize::new(0);
 /// How many helpers may be holding a pointer that they read from `JOB`.
 static HELPERS_INSIDE: AtomicUsize = AtomicUsize::new(0);
 
+/// How many threads a loop that started now would have.
+pub(crate) fn threads() -> usize {
+    if TAKEN.load(Relaxed) { 1 } else { rayon::current_num_threads() }
+}
+
 /// Runs `task(0)` to `task(count - 1)`, each once. A panic in any of them reaches the caller.
 pub(crate) fn run(count: usize, task: &(dyn Fn(usize) + Sync)) {
     let threads = if count > 1 { rayon::current_num_threads().min(count) } else { 1 };

@@ -3,6 +3,7 @@
 mod activation;
 mod batch_norm;
 mod container;
+mod conv;
 mod dropout;
 pub mod init;
 mod linear;
@@ -10,6 +11,7 @@ mod loss;
 mod members;
 mod module;
 mod parameter;
+mod pool;
 mod state_dict;
 mod summary;
 mod walk;
@@ -17,6 +19,7 @@ mod walk;
 pub use activation::{Flatten, GELU, ReLU, Sigmoid, Tanh};
 pub use batch_norm::{BatchNorm, BatchNorm1d, BatchNorm2d};
 pub use container::{Layer, ModuleList, Sequential};
+pub use conv::{Conv2d, Pair, conv2d};
 pub use dropout::{Dropout, dropout};
 pub use linear::{Linear, linear};
 pub use loss::{
@@ -26,4 +29,5 @@ pub use loss::{
 pub use members::{Member, Members};
 pub use module::{Forward, Mode, Module};
 pub use parameter::{Buffer, Parameter};
+pub use pool::{AdaptiveAvgPool2d, AvgPool2d, MaxPool2d};
 pub use state_dict::{Misshapen, StateMismatch};

@@ -4,6 +4,7 @@ mod activation;
 mod arithmetic;
 mod assign;
 mod constant;
+pub(super) mod conv;
 mod index;
 mod join;
 mod math;

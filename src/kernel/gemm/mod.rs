@@ -40,7 +40,7 @@ pub(crate) fn gemm<T: Gemm>(a: Matrix<T>, b: Matrix<T>, c: MatrixMut<T>, write: 
         c,
         write,
         routine,
-        if m.max(8) * k * n < SMALL_PRODUCT { 1 } else { rayon::current_num_threads() },
+        if m.max(8) * k * n < SMALL_PRODUCT { 1 } else { parallel::threads() },
     );
 }
 
