@@ -45,9 +45,7 @@ pub(crate) fn run(count: usize, task: &(dyn Fn(usize) + Sync)) {
     }
     job.work(0);
     JOB.store(ptr::null_mut(), SeqCst);
-    while HELPERS_INSIDE.load(SeqCst) > 0 {
-        pause();
-    }
+    wait_for_helpers();
     TAKEN.store(false, SeqCst);
     if let Ok(Some(payload)) = job.panic.into_inner() {
         panic::resume_unwind(payload);
@@ -59,7 +57,7 @@ fn help() {
     while idle_since.elapsed() < LINGER || JOBS_POSTED.load(SeqCst) != seen {
         let posted = JOBS_POSTED.load(SeqCst);
         if posted == seen {
-            pause();
+            std::hint::spin_loop();
             continue;
         }
         seen = posted;
@@ -76,10 +74,12 @@ fn help() {
     HELPERS_AWAKE.fetch_sub(1, SeqCst);
 }
 
-/// Waits a moment, and lets another thread have the core if one wants it.
-fn pause() {
-    (0..16).for_each(|_| std::hint::spin_loop());
-    std::thread::yield_now();
+/// A helper is usually about to finish. If not, it may be waiting for this very core.
+fn wait_for_helpers() {
+    let start = Instant::now();
+    while HELPERS_INSIDE.load(SeqCst) > 0 {
+        if start.elapsed() < LINGER { std::hint::spin_loop() } else { std::thread::yield_now() }
+    }
 }
 
 struct Job<'a> {

@@ -1,5 +1,6 @@
 //! Fetching MNIST, for users who do not have the checkout's data folder.
 
+use std::io::Read;
 use std::path::Path;
 use std::time::Duration;
 
@@ -45,11 +46,10 @@ pub fn download_from(base_url: &str, folder: impl AsRef<Path>) -> Result<(), Err
 }
 
 fn fetch(url: &str, checksum: &str) -> Result<Vec<u8>, String> {
-    let request = ureq::get(url).config().timeout_global(Some(Duration::from_secs(600))).build();
-    let bytes = request
-        .call()
-        .and_then(|mut reply| reply.body_mut().with_config().limit(LARGEST_DOWNLOAD).read_to_vec())
-        .map_err(|error| error.to_string())?;
+    let request = ureq::get(url).timeout(Duration::from_secs(600));
+    let reply = request.call().map_err(|error| error.to_string())?.into_reader();
+    let mut bytes = Vec::new();
+    reply.take(LARGEST_DOWNLOAD).read_to_end(&mut bytes).map_err(|error| error.to_string())?;
     let digest = Sha256::digest(Idx::parse(bytes.as_slice())?.bytes);
     let found: String = digest.iter().map(|byte| format!("{byte:02x}")).collect();
     if found != checksum {

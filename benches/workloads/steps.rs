@@ -1,0 +1,80 @@
+//! The workloads, as ordinary user code. A step is a batch, forward, backward and an update.
+
+use std::hint::black_box;
+use std::path::Path;
+
+use forge::data::mnist;
+use forge::prelude::*;
+
+pub type Step = Box<dyn FnMut()>;
+type Build = fn(Scale) -> Step;
+
+/// Factors on a workload's size, to see how its cost grows.
+#[derive(Clone, Copy)]
+pub struct Scale {
+    pub batch: usize,
+    pub depth: usize,
+}
+
+pub const WORKLOADS: [(&str, Build); 4] = [("mlp", mlp), ("cnn", cnn), ("tiny", tiny), ("matmul", matmul)];
+
+/// Steps `optimizer` down the gradient of `loss`.
+fn descend(mut optimizer: impl Optimizer + 'static, loss: impl Fn() -> Tensor + 'static) -> Step {
+    Box::new(move || {
+        optimizer.zero_grad();
+        loss().backward();
+        optimizer.step();
+    })
+}
+
+fn classifier(model: Sequential, batch: usize) -> Step {
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("data/mnist");
+    let train = mnist::train(folder).expect("the checkout has MNIST");
+    let (images, labels) = (Tensor::new(train.inputs().clone()), Tensor::new(train.labels().clone()));
+    descend(Adam::new(model.parameters()).lr(1e-3), move || {
+        let rows = Tensor::randint(0, labels.numel() as i64, &[batch]);
+        cross_entropy(&model.forward(&images.index_select(0, &rows)), &labels.index_select(0, &rows))
+    })
+}
+
+/// 784-256-10, batch 128, Adam.
+fn mlp(scale: Scale) -> Step {
+    let model = sequential![Flatten::new(), Linear::new(784, 256), ReLU::new(), Linear::new(256, 10)];
+    classifier(model, 128 * scale.batch)
+}
+
+/// Two 3 × 3 convolutions (32, 64), pool, dropout, 9216-128-10, batch 64, Adam.
+fn cnn(scale: Scale) -> Step {
+    let model = sequential![
+        Conv2d::new(1, 32, 3),
+        ReLU::new(),
+        Conv2d::new(32, 64, 3),
+        ReLU::new(),
+        MaxPool2d::new(2),
+        Dropout::new(0.25),
+        Flatten::new(),
+        Linear::new(9216, 128),
+        ReLU::new(),
+        Dropout::new(0.5),
+        Linear::new(128, 10),
+    ];
+    classifier(model, 64 * scale.batch)
+}
+
+/// 2-16-16-1 with ReLU on 100 points, mean squared error, SGD: the cost of the graph itself.
+fn tiny(scale: Scale) -> Step {
+    let mut model = sequential![Linear::new(2, 16), ReLU::new()];
+    for _ in 0..3 * scale.depth - 2 {
+        model = model.with(Linear::new(16, 16)).with(ReLU::new());
+    }
+    model.push(Linear::new(16, 1));
+    let points = 100 * scale.batch;
+    let (x, y) = (Tensor::randn(&[points, 2]), Tensor::randn(&[points, 1]));
+    descend(SGD::new(model.parameters()).lr(1e-2), move || mse_loss(&model.forward(&x), &y))
+}
+
+/// 1024 × 1024 × 1024 in f32.
+fn matmul(scale: Scale) -> Step {
+    let (a, b) = (Tensor::randn(&[1024 * scale.batch, 1024]), Tensor::randn(&[1024, 1024]));
+    Box::new(move || drop(black_box(a.matmul(&b))))
+}
