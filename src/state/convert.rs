@@ -132,7 +132,8 @@ impl<'a, T: FromValue<'a>> FromValue<'a> for Vec<T> {
         let (Value::List(items) | Value::Tuple(items)) = value else {
             return Err(wrong_type(value, "a list"));
         };
-        let item = |(at, item): (usize, _)| T::from_value(item).map_err(|e| e.under(&at.to_string()));
+        let item =
+            |(at, item): (usize, _)| T::from_value(item).map_err(|e| e.under(&at.to_string()));
         items.iter().enumerate().map(item).collect()
     }
 }

@@ -32,7 +32,11 @@ pub struct StoredTensor(Values);
 enum Values {
     /// Contiguous, so that it can be seen as bytes.
     Array(Array),
-    Bytes { dtype: StoredDType, shape: Box<[usize]>, bytes: Arc<Vec<u8>> },
+    Bytes {
+        dtype: StoredDType,
+        shape: Box<[usize]>,
+        bytes: Arc<Vec<u8>>,
+    },
 }
 
 /// The size of a tensor, unless its shape is too large for any machine.

@@ -191,7 +191,8 @@ impl Value {
 impl fmt::Display for Value {
     /// Much as Python prints it, with a tensor as its dtype and shape.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let joined = |items: &[Value]| items.iter().map(Value::to_string).collect::<Vec<_>>().join(", ");
+        let joined =
+            |items: &[Value]| items.iter().map(Value::to_string).collect::<Vec<_>>().join(", ");
         match self {
             Self::None => f.write_str("None"),
             Self::Bool(truth) => f.write_str(if *truth { "True" } else { "False" }),
@@ -210,7 +211,8 @@ impl fmt::Display for Value {
             Self::Tuple(items) if items.len() == 1 => write!(f, "({},)", items[0]),
             Self::Tuple(items) => write!(f, "({})", joined(items)),
             Self::Dict(dict) => {
-                let entries = dict.iter().map(|(key, value)| format!("{}: {value}", key.to_value()));
+                let entries =
+                    dict.iter().map(|(key, value)| format!("{}: {value}", key.to_value()));
                 write!(f, "{{{}}}", entries.collect::<Vec<_>>().join(", "))
             }
             Self::Tensor(tensor) => write!(f, "<tensor {tensor}>"),
