@@ -18,6 +18,7 @@ pub mod viz;
 
 pub use array::{Array, DType, Generator, manual_seed};
 pub use autograd::{Tensor, no_grad};
+pub use checkpoint::{load, load_state_dict, save};
 
 /// What most programs need: `use forge::prelude::*`.
 pub mod prelude {

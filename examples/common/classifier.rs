@@ -6,11 +6,13 @@ use std::time::Instant;
 use anyhow::{Result, ensure};
 use forge::autograd::profile;
 use forge::data::mnist;
+use forge::dict;
 use forge::prelude::*;
 use forge::train::{Metrics, evaluate, train_epoch};
 use indicatif::ProgressIterator;
 
 use super::cli;
+use super::resume::{Resume, Run};
 
 #[derive(clap::Args)]
 pub struct Training {
@@ -35,11 +37,15 @@ pub struct Training {
     /// Print the time, calls and bytes of each op
     #[arg(long)]
     pub profile: bool,
+    #[command(flatten)]
+    pub resume: Resume,
 }
 
 /// Trains the model that `build` makes, saves its weights, and prints how well it does.
 pub fn run<M: Layer>(flags: &Training, checkpoint: &Path, build: impl FnOnce() -> M) -> Result<()> {
     cli::check_writable(checkpoint)?;
+    let distinct = flags.resume.state.as_deref() != Some(checkpoint);
+    ensure!(distinct, "--state and --checkpoint must be different files");
     let train = digits(mnist::train(&flags.data)?, flags.limit)?;
     let test = digits(mnist::test(&flags.data)?, flags.limit)?;
 
@@ -68,12 +74,21 @@ fn fit(
 ) -> Result<()> {
     let loader = DataLoader::new(train, flags.batch_size).shuffle(true);
     let mut optimizer = Adam::new(model.parameters()).lr(flags.lr);
-    let mut scheduler = CosineAnnealingLR::new(&mut optimizer, flags.epochs, 0.0);
-    for epoch in 1..=flags.epochs {
+    let scheduler = CosineAnnealingLR::new(&mut optimizer, flags.epochs, 0.0);
+    let fixed = dict! {
+        "epochs" => flags.epochs,
+        "batch-size" => flags.batch_size,
+        "lr" => flags.lr,
+        "seed" => flags.seed,
+        "limit" => flags.limit,
+    };
+    let mut run = Run { model, optimizer, scheduler, flags: fixed };
+    for epoch in flags.resume.start(&mut run, flags.epochs)? {
         let (label, start) = (format!("epoch {epoch}/{}", flags.epochs), Instant::now());
         let bar = cli::progress_bar(label.clone(), loader.len());
-        let loss = train_epoch(model, &mut optimizer, loader.iter().progress_with(bar));
-        scheduler.step(&mut optimizer);
+        let loss = train_epoch(model, &mut run.optimizer, loader.iter().progress_with(bar));
+        run.scheduler.step(&mut run.optimizer);
+        flags.resume.keep(&run, epoch)?;
         let metrics = score(model, test);
         println!(
             "{label}  train loss {loss:.4}  {metrics}  {:.1} s",

@@ -5,3 +5,4 @@
 
 pub mod classifier;
 pub mod cli;
+pub mod resume;

@@ -5,6 +5,7 @@ mod clip;
 mod optimizer;
 mod schedule;
 mod sgd;
+mod state;
 
 pub use adam::{Adam, AdamRule, AdamW};
 pub use clip::{clip_grad_norm, clip_grad_value};
@@ -14,3 +15,4 @@ pub use schedule::{
     StepSchedule,
 };
 pub use sgd::{SGD, SgdRule};
+pub use state::ScheduleState;

@@ -4,10 +4,12 @@
 
 #[cfg(feature = "cli")]
 mod command;
+mod exchange;
 mod files;
 mod grow;
 mod hostile;
 mod onnx;
+mod optimizers;
 mod reading;
 mod round_trip;
 

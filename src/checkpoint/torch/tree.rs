@@ -207,7 +207,7 @@ impl<'a> Builder<'a> {
                         self.module(child, At { path: &path, ..at }, weights)?;
                     }
                     Object::Instance(_) if !unsaved.contains(name) => {
-                        drop(weights.insert(path.into(), id))
+                        weights.insert(path.into(), id);
                     }
                     _ => {}
                 }
