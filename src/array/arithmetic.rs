@@ -20,8 +20,12 @@ impl Array {
 
     #[track_caller]
     pub(crate) fn minus(&self, other: &Array) -> Array {
+        let numbers = self.dtype().min(other.dtype()) != DType::Bool;
+        assert!(
+            numbers,
+            "sub: cannot subtract with bools: use logical_not or logical_xor, or `to`"
+        );
         match self.dtype().max(other.dtype()) {
-            DType::Bool => panic!("sub: cannot subtract bools: use logical_xor, or convert them"),
             DType::I64 => zip("sub", self, other, i64::wrapping_sub),
             float => with_float!(float, T => zip("sub", self, other, |a: T, b| a - b)),
         }
@@ -63,6 +67,9 @@ impl Array {
         match (exponent.ndim() == 0).then(|| exponent.item::<f64>()) {
             Some(1.0) => self.to(dtype),
             Some(2.0) => self.to(dtype).square(),
+            Some(3.0) => self.to(dtype).square() * self,
+            Some(0.5) => self.to(dtype).sqrt(),
+            Some(-0.5) => self.to(dtype).rsqrt(),
             _ if dtype == DType::I64 => zip("pow", self, exponent, integer_power),
             _ => with_float!(dtype, T => zip("pow", self, exponent, T::powf)),
         }

@@ -70,6 +70,11 @@ impl Array {
         let source = source.to(self.dtype());
         let source =
             source.with_layout(source.expanded_layout("assign", &region.shape)).contiguous();
+        // Nothing of the old value is left, so the source can be shared rather than copied.
+        if source.shape() == self.shape() {
+            *self = source;
+            return;
+        }
         with_element!(self.dtype(), T => Runs::of(region).write(self.values_mut::<T>(), source.values()));
     }
 

@@ -60,9 +60,10 @@ impl Array {
 
     /// -1, 0 or 1 by the sign of each element. NaN gives 0.
     pub fn sign(&self) -> Array {
-        with_number!(self.dtype().or_number(), T => map(self, |x: T| {
+        let signs = with_number!(self.dtype().or_number(), T => map(self, |x: T| {
             if x > T::ZERO { T::ONE } else if x < T::ZERO { -T::ONE } else { T::ZERO }
-        }))
+        }));
+        signs.to(self.dtype())
     }
 
     /// `max(x, 0)`. NaN stays NaN.

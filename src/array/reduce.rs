@@ -178,7 +178,7 @@ impl Array {
 
     /// Reverses the order of values, and undoes itself. `-x` would overflow on the lowest integer.
     fn upside_down(&self) -> Array {
-        if self.dtype().is_float() { -self } else { -1 - self }
+        if self.dtype().is_float() { -self } else { -1 - self.to(DType::I64) }
     }
 }
 

@@ -67,8 +67,14 @@ impl Tensor {
         // dy/dx = e x^(e-1), and dy/de = y ln x. The masks keep 0 × ∞ from becoming NaN.
         Tensor::from_op("pow", y, [self, &exponent], Keep::All, |grad, ctx| {
             let (x, e) = (ctx.input(0), ctx.input(1));
-            let by_base =
-                || grad * &e * x.pow((&e - 1).masked_fill(&e.eq(0).logical_and(x.eq(0)), 0));
+            let by_base = || {
+                // The slope at e = 0 is 0 for any x, but how it changes with e depends on x.
+                let mut flat = e.eq(0);
+                if e.requires_grad() {
+                    flat = flat.logical_and(x.abs().gt(0).logical_not());
+                }
+                grad * &e * x.pow((e.to(grad.dtype()) - 1).masked_fill(&flat, 0))
+            };
             let by_exponent = || {
                 let flat = x.eq(0).logical_and(e.ge(0));
                 grad * ctx.output() * x.to(grad.dtype()).masked_fill(&flat, 1).log()
