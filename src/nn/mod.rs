@@ -1,11 +1,14 @@
 //! Neural networks: parameters, modules, layers, losses and initialisers.
 
 mod activation;
+mod attention;
 mod batch_norm;
 mod container;
 mod conv;
 mod dropout;
+mod embedding;
 pub mod init;
+mod layer_norm;
 mod linear;
 mod loss;
 mod members;
@@ -14,13 +17,20 @@ mod parameter;
 mod pool;
 mod state_dict;
 mod summary;
+mod transformer;
 mod walk;
 
 pub use activation::{Flatten, GELU, ReLU, Sigmoid, Tanh};
+pub use attention::{
+    AttentionMask, KvCache, MultiheadAttention, causal_mask, merge_heads, record_attention,
+    scaled_dot_product_attention, split_heads,
+};
 pub use batch_norm::{BatchNorm, BatchNorm1d, BatchNorm2d};
 pub use container::{Layer, ModuleList, Sequential};
 pub use conv::{Conv2d, Pair, conv2d};
 pub use dropout::{Dropout, dropout};
+pub use embedding::{Embedding, sinusoidal_positions};
+pub use layer_norm::LayerNorm;
 pub use linear::{Linear, linear};
 pub use loss::{
     BCEWithLogitsLoss, CrossEntropyLoss, MSELoss, Reduction, binary_cross_entropy_with_logits,
@@ -31,3 +41,4 @@ pub use module::{Forward, Mode, Module};
 pub use parameter::{Buffer, Parameter};
 pub use pool::{AdaptiveAvgPool2d, AvgPool2d, MaxPool2d};
 pub use state_dict::{Misshapen, StateMismatch};
+pub use transformer::{TransformerDecoderLayer, TransformerEncoderLayer};

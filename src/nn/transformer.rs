@@ -1,0 +1,227 @@
+//! The layers of a Transformer. Tensors are `[batch, time, d_model]`: PyTorch's `batch_first`.
+
+use super::{
+    AttentionMask, Forward, KvCache, LayerNorm, Linear, Mode, Module, MultiheadAttention, dropout,
+};
+use crate::autograd::Tensor;
+use crate::module;
+
+/// Self-attention, then a feed-forward network. With a causal mask it is a block of GPT.
+///
+/// ```
+/// use forge::prelude::*;
+///
+/// let block = TransformerEncoderLayer::new(16, 4, 64).norm_first(true).activation(Tensor::gelu);
+/// let y = block.forward(&Tensor::randn(&[2, 5, 16]), &AttentionMask::causal());
+/// assert_eq!(y.shape(), [2, 5, 16]);
+/// ```
+#[derive(Debug)]
+pub struct TransformerEncoderLayer {
+    mode: Mode,
+    /// Lets positions read each other.
+    pub self_attn: MultiheadAttention,
+    /// The feed-forward network's first layer.
+    pub linear1: Linear,
+    /// The feed-forward network's second layer.
+    pub linear2: Linear,
+    /// Goes with `self_attn`.
+    pub norm1: LayerNorm,
+    /// Goes with the feed-forward network.
+    pub norm2: LayerNorm,
+    wiring: Wiring,
+}
+
+module!(TransformerEncoderLayer { self_attn, linear1, linear2, norm1, norm2; skip wiring });
+
+/// Self-attention, attention to an encoder's output, then a feed-forward network.
+///
+/// ```
+/// use forge::prelude::*;
+///
+/// let (x, memory) = (Tensor::randn(&[2, 5, 16]), Tensor::randn(&[2, 9, 16]));
+/// let layer = TransformerDecoderLayer::new(16, 4, 64);
+/// let y = layer.forward(&x, &memory, &AttentionMask::causal(), &AttentionMask::none());
+/// assert_eq!(y.shape(), [2, 5, 16]);
+/// ```
+#[derive(Debug)]
+pub struct TransformerDecoderLayer {
+    mode: Mode,
+    /// Lets positions read each other.
+    pub self_attn: MultiheadAttention,
+    /// Lets positions read the encoder's output.
+    pub multihead_attn: MultiheadAttention,
+    /// The feed-forward network's first layer.
+    pub linear1: Linear,
+    /// The feed-forward network's second layer.
+    pub linear2: Linear,
+    /// Goes with `self_attn`.
+    pub norm1: LayerNorm,
+    /// Goes with `multihead_attn`.
+    pub norm2: LayerNorm,
+    /// Goes with the feed-forward network.
+    pub norm3: LayerNorm,
+    wiring: Wiring,
+}
+
+module!(TransformerDecoderLayer {
+    self_attn, multihead_attn, linear1, linear2, norm1, norm2, norm3; skip wiring
+});
+
+/// The constructor and the settings, which both layers have.
+macro_rules! impl_builder {
+    ($layer:ident, attentions: [$($attention:ident),+], norms: [$($norm:ident),+]) => {
+        impl $layer {
+            /// A layer with PyTorch's defaults: ReLU, dropout of 0.1, and norms after each sum.
+            #[track_caller]
+            pub fn new(d_model: usize, nhead: usize, dim_feedforward: usize) -> Self {
+                let layer = Self {
+                    mode: Mode::default(),
+                    $($attention: MultiheadAttention::new(d_model, nhead),)+
+                    linear1: Linear::new(d_model, dim_feedforward),
+                    linear2: Linear::new(dim_feedforward, d_model),
+                    $($norm: LayerNorm::new(d_model),)+
+                    wiring: Wiring { dropout: 0.0, activation: Tensor::relu, norm_first: false },
+                };
+                layer.dropout(0.1)
+            }
+
+            /// The chance of a zero in training, in every place that has dropout.
+            #[must_use]
+            pub fn dropout(mut self, p: f64) -> Self {
+                self.wiring.dropout = p;
+                Self { $($attention: self.$attention.dropout(p),)+ ..self }
+            }
+
+            /// The feed-forward network's activation, such as [`Tensor::gelu`].
+            #[must_use]
+            pub fn activation(mut self, activation: fn(&Tensor) -> Tensor) -> Self {
+                self.wiring.activation = activation;
+                self
+            }
+
+            /// Whether to normalise each part's input rather than each sum, which trains more easily.
+            #[must_use]
+            pub fn norm_first(mut self, norm_first: bool) -> Self {
+                self.wiring.norm_first = norm_first;
+                self
+            }
+
+            /// The [`LayerNorm::eps`] of every norm.
+            #[must_use]
+            pub fn layer_norm_eps(self, eps: f64) -> Self {
+                Self { $($norm: self.$norm.eps(eps),)+ ..self }
+            }
+
+            /// The feed-forward network, which treats each position alone.
+            fn feed_forward(&self, x: &Tensor) -> Tensor {
+                let hidden = (self.wiring.activation)(&self.linear1.forward(x));
+                self.linear2.forward(&dropout(&hidden, self.wiring.dropout, self.is_training()))
+            }
+        }
+    };
+}
+
+impl_builder!(TransformerEncoderLayer, attentions: [self_attn], norms: [norm1, norm2]);
+impl_builder!(
+    TransformerDecoderLayer, attentions: [self_attn, multihead_attn], norms: [norm1, norm2, norm3]
+);
+
+/// How a layer's parts are joined.
+#[derive(Debug)]
+struct Wiring {
+    dropout: f64,
+    activation: fn(&Tensor) -> Tensor,
+    norm_first: bool,
+}
+
+impl Wiring {
+    /// `x` plus what one `part` of a layer makes of it.
+    ///
+    /// If `self.norm_first`, the part sees `x` through `norm`, and its output is added to the
+    /// plain `x`. If not, it sees `x` as it is, and the sum goes through `norm`. Either way its
+    /// output passes through `dropout`, with chance `self.dropout`, before the sum.
+    // EXERCISE residual
+    fn residual(
+        &self,
+        x: &Tensor,
+        norm: &LayerNorm,
+        training: bool,
+        part: impl FnOnce(&Tensor) -> Tensor,
+    ) -> Tensor {
+        let change = |input: &Tensor| dropout(&part(input), self.dropout, training);
+        if self.norm_first { x + change(&norm.forward(x)) } else { norm.forward(&(x + change(x))) }
+    }
+}
+
+impl TransformerEncoderLayer {
+    /// The layer's output, in the shape of `x`.
+    pub fn forward(&self, x: &Tensor, mask: &AttentionMask) -> Tensor {
+        self.forward_cached(x, mask, &mut KvCache::new())
+    }
+
+    /// [`forward`](Self::forward) for positions that follow those in `cache`.
+    ///
+    /// There are two parts, each joined on by `self.wiring.residual`. The first goes with `norm1`:
+    /// `self_attn`, whose queries, keys and values are all the part's input, under `mask` and with
+    /// `cache`. The second goes with `norm2`: `self.feed_forward`.
+    // EXERCISE encoder_layer
+    pub fn forward_cached(&self, x: &Tensor, mask: &AttentionMask, cache: &mut KvCache) -> Tensor {
+        let training = self.is_training();
+        let attend = |x: &Tensor| self.self_attn.forward_cached(x, x, x, mask, cache);
+        let x = self.wiring.residual(x, &self.norm1, training, attend);
+        self.wiring.residual(&x, &self.norm2, training, |x| self.feed_forward(x))
+    }
+}
+
+impl TransformerDecoderLayer {
+    /// The layer's output, in the shape of `x`. `memory` is the encoder's output. `mask` hides
+    /// positions of `x`, and `memory_mask` those of `memory`.
+    pub fn forward(
+        &self,
+        x: &Tensor,
+        memory: &Tensor,
+        mask: &AttentionMask,
+        memory_mask: &AttentionMask,
+    ) -> Tensor {
+        self.forward_cached(x, memory, mask, memory_mask, &mut Default::default())
+    }
+
+    /// [`forward`](Self::forward) for positions that follow those in the caches. The first cache is
+    /// for the layer's own positions, and the second for `memory`, which must stay the same.
+    ///
+    /// There are three parts, each joined on by `self.wiring.residual`: self-attention under `mask`
+    /// with `norm1`, `self.cross_attend` with `norm2`, and `self.feed_forward` with `norm3`.
+    // EXERCISE decoder_layer
+    pub fn forward_cached(
+        &self,
+        x: &Tensor,
+        memory: &Tensor,
+        mask: &AttentionMask,
+        memory_mask: &AttentionMask,
+        [own_cache, memory_cache]: &mut [KvCache; 2],
+    ) -> Tensor {
+        let training = self.is_training();
+        let look_back = |x: &Tensor| self.self_attn.forward_cached(x, x, x, mask, own_cache);
+        let look_across = |x: &Tensor| self.cross_attend(x, memory, memory_mask, memory_cache);
+        let x = self.wiring.residual(x, &self.norm1, training, look_back);
+        let x = self.wiring.residual(&x, &self.norm2, training, look_across);
+        self.wiring.residual(&x, &self.norm3, training, |x| self.feed_forward(x))
+    }
+
+    /// What the positions of `x` read from `memory`, through `self.multihead_attn` under `mask`.
+    ///
+    /// `x` asks, and `memory` supplies both keys and values. `forward_cached` adds whatever it is
+    /// given to `cache`, and this is called with the whole of `memory` at every step of decoding.
+    /// So give it only the positions from `cache.len()` on: all at first, and later an empty slice.
+    // EXERCISE cross_attention
+    fn cross_attend(
+        &self,
+        x: &Tensor,
+        memory: &Tensor,
+        mask: &AttentionMask,
+        cache: &mut KvCache,
+    ) -> Tensor {
+        let unseen = memory.slice(1, cache.len()..);
+        self.multihead_attn.forward_cached(x, &unseen, &unseen, mask, cache)
+    }
+}
