@@ -16,6 +16,7 @@ use super::watch::{Event, Phase, watch};
 /// // anomaly: the backward of sqrt, called at src/main.rs:5:21, gave an infinity
 /// detect_anomaly(|| x.sqrt().sum().backward());
 /// ```
+#[track_caller]
 pub fn detect_anomaly<R>(body: impl FnOnce() -> R) -> R {
     watch(check, body)
 }
@@ -29,6 +30,10 @@ fn check(event: &Event) {
         false if has_infinity(event.outputs) && !has_infinity(event.inputs) => "gave an infinity",
         false => return,
     };
-    let part = if event.phase == Phase::Backward { "the backward of " } else { "" };
-    panic!("anomaly: {part}{}, called at {}, {found}", event.op, event.location);
+    let Event { op, location, .. } = event;
+    match event.phase {
+        Phase::Forward => panic!("anomaly: {op}, called at {location}, {found}"),
+        Phase::Backward => panic!("anomaly: the backward of {op}, called at {location}, {found}"),
+        Phase::Other => panic!("anomaly: the {op}, at or after {location}, {found}"),
+    }
 }

@@ -7,6 +7,7 @@ use std::path::Path;
 use std::rc::Rc;
 
 use super::Tensor;
+use super::node::NodeId;
 
 /// When a piece of work ran.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -46,9 +47,12 @@ impl<F: FnMut()> Drop for OnExit<F> {
 }
 
 /// Shows `watcher` each op that `body` runs. The watcher must use arrays, not tensor ops.
+#[track_caller]
 pub(crate) fn watch<R>(watcher: impl Fn(&Event) + 'static, body: impl FnOnce() -> R) -> R {
     WATCHERS.with_borrow_mut(|watchers| watchers.push(Rc::new(watcher)));
     let _stop = OnExit(|| _ = WATCHERS.with_borrow_mut(Vec::pop));
+    // Until `body` shows us a better line, its ops belong to the line that started watching.
+    continue_at(Location::caller());
     body()
 }
 
@@ -78,22 +82,51 @@ pub(crate) fn report_work(name: &'static str, outputs: &[&Tensor]) {
     report(name, Phase::Other, user_location(), &[], outputs);
 }
 
-/// The line of the user's program that led to this call.
+/// The line of the user's program that led to this call. A model or a training loop counts as the
+/// user's, even one of ours: its lines say more than the one that called it.
 ///
-/// `#[track_caller]` carries it through most of forge, but not through a closure or a `dyn` call.
-/// There we fall back on the last line seen, so a container calls this before it runs its layers.
+/// `#[track_caller]` carries the line through most of forge, but not through a closure or a `dyn`
+/// call. There we fall back on the last line seen.
 #[track_caller]
 pub(crate) fn user_location() -> &'static Location<'static> {
     let location = Location::caller();
     if WATCHERS.with_borrow(Vec::is_empty) {
         return location;
     }
-    let src = Path::new(file!()).ancestors().nth(2).unwrap_or(Path::new("src"));
-    if !["autograd", "nn"]
-        .iter()
-        .any(|layer| Path::new(location.file()).starts_with(src.join(layer)))
-    {
-        USER_LOCATION.set(Some(location));
+    if !is_library(Path::new(location.file())) {
+        continue_at(location);
     }
     USER_LOCATION.get().unwrap_or(location)
+}
+
+/// Whether `file` is part of forge's machinery, of the standard library or of a published crate.
+fn is_library(file: &Path) -> bool {
+    let src = Path::new(file!()).ancestors().nth(2).unwrap_or(Path::new("src"));
+    let ours = ["autograd", "nn", "optim", "data"].map(|layer| src.join(layer));
+    let theirs = ["library/core", "library/alloc", "registry/src"];
+    ours.iter().any(|layer| file.starts_with(layer))
+        || file.ancestors().any(|folder| theirs.iter().any(|end| folder.ends_with(end)))
+}
+
+/// Makes `location` the last line seen. A container calls this before each of its layers, as the
+/// layer before may have run lines of the user's own.
+pub(crate) fn continue_at(location: &'static Location<'static>) {
+    USER_LOCATION.set(Some(location));
+}
+
+/// Which quantity a tensor stands for. A write that the graph records makes it another.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) struct Identity(Option<NodeId>, Option<usize>);
+
+impl Identity {
+    pub(crate) fn of(tensor: &Tensor) -> Identity {
+        let node = tensor.state().live_node().map(|node| node.id());
+        Identity(node, node.is_none().then(|| tensor.id()))
+    }
+}
+
+/// A tensor with this one's present value and place in the graph, which later writes leave alone.
+pub(crate) fn snapshot(tensor: &Tensor) -> Tensor {
+    let state = tensor.state();
+    Tensor::with_node(state.value.clone(), state.live_node().cloned())
 }

@@ -1,1 +1,22 @@
-//! Pictures, as SVG or as one self-contained HTML file.
+//! Pictures of graphs, training runs and what a model has learned. None needs another program.
+//!
+//! A [`Graph`] shows a computation. The functions here each draw a [`Picture`], which can be saved
+//! alone as SVG or gathered with others in a [`Report`]. A [`History`] holds a run's numbers.
+
+mod classifier;
+mod curves;
+mod graph;
+mod history;
+mod pixels;
+mod report;
+mod svg;
+mod text;
+mod weights;
+
+pub use classifier::{confusion_matrix, worst_mistakes};
+pub use curves::curves;
+pub use graph::Graph;
+pub use history::History;
+pub use report::Report;
+pub use svg::Picture;
+pub use weights::{attention_maps, filters};
