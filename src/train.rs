@@ -26,7 +26,8 @@ impl fmt::Display for Metrics {
 ///
 /// The model is put in training mode first. Each step descends the [`cross_entropy`] of that batch
 /// alone, whatever gradients were left from before. The mean is over examples, so a smaller last
-/// batch counts for less, and each batch's loss is the one from before its step.
+/// batch counts for less, and each batch's loss is the one from before its step. The model runs
+/// once on each batch.
 // EXERCISE train_epoch
 pub fn train_epoch(
     model: &dyn Layer,

@@ -94,6 +94,12 @@ impl<T: Element> From<Vec<T>> for Array {
     }
 }
 
+impl<T: Element> From<&[T]> for Array {
+    fn from(values: &[T]) -> Array {
+        values.to_vec().into()
+    }
+}
+
 impl<T: Element, const N: usize> From<[T; N]> for Array {
     fn from(values: [T; N]) -> Array {
         values.to_vec().into()

@@ -2,8 +2,8 @@
 
 use super::{Array, DType};
 
-/// Something that can be combined with a `T`, which is `Array` or `Tensor`: another `T`, a
-/// reference to one, or a plain number.
+/// Something that can be combined with a `T`, which is `Array` or `Tensor`: another `T`, an
+/// array, a reference to either, or a plain number.
 ///
 /// A plain number takes the dtype of the array beside it, so `x * 0.5` keeps an `f32` array `f32`.
 /// Only a fraction beside integers, or a number beside bools, changes the result's dtype.
@@ -23,23 +23,23 @@ pub(crate) fn convert_pair<T>(a: impl Operand<T>, b: impl Operand<T>) -> (T, T) 
     (a.beside(dtype), b.beside(dtype))
 }
 
-impl Operand<Array> for Array {
+impl<T: From<Array>> Operand<T> for Array {
     fn own_dtype(&self) -> Option<DType> {
         Some(self.dtype())
     }
 
-    fn beside(self, _: DType) -> Array {
-        self
+    fn beside(self, _: DType) -> T {
+        self.into()
     }
 }
 
-impl Operand<Array> for &Array {
+impl<T: From<Array>> Operand<T> for &Array {
     fn own_dtype(&self) -> Option<DType> {
         Some(self.dtype())
     }
 
-    fn beside(self, _: DType) -> Array {
-        self.clone()
+    fn beside(self, _: DType) -> T {
+        self.clone().into()
     }
 }
 

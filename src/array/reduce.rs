@@ -93,6 +93,21 @@ impl Array {
         with_number!(rows.array.dtype(), T => rows.reduce(|row: &[T]| row.iter().product::<T>()))
     }
 
+    /// The running totals along `dim`.
+    #[track_caller]
+    pub fn cumsum(&self, dim: isize) -> Array {
+        let dim = shape::dim_or_scalar("cumsum", dim, self.shape());
+        let [_, len, inner] = shape::around(self.shape(), dim..dim + 1);
+        // An f32 total would soon stop noticing its addends.
+        let mut totals = self.to(if self.dtype().is_float() { DType::F64 } else { DType::I64 });
+        with_number!(totals.dtype(), T => {
+            for slab in totals.values_mut::<T>().chunks_mut((len * inner).max(1)) {
+                (inner..slab.len()).for_each(|i| slab[i] += slab[i - inner]);
+            }
+        });
+        totals.to(self.dtype().or_number())
+    }
+
     /// Whether any element is true or non-zero.
     pub fn any(&self) -> bool {
         self.to_vec().contains(&true)

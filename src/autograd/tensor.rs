@@ -43,6 +43,8 @@ impl State {
 
 impl Tensor {
     /// A tensor of an [`Array`], a `Vec` or a Rust array. It needs no gradient until asked to.
+    ///
+    /// The dtype is the elements' own, so `[1.0, 2.0]` is `f64`, and `[1.0f32, 2.0]` is `f32`.
     pub fn new(value: impl Into<Array>) -> Tensor {
         Tensor::with_node(value.into(), None)
     }
@@ -230,6 +232,12 @@ impl From<Array> for Tensor {
 
 impl From<Tensor> for Array {
     fn from(tensor: Tensor) -> Array {
+        tensor.value()
+    }
+}
+
+impl From<&Tensor> for Array {
+    fn from(tensor: &Tensor) -> Array {
         tensor.value()
     }
 }

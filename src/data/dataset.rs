@@ -25,6 +25,21 @@ pub trait Dataset {
     }
 }
 
+/// Lets a loader or a split borrow its dataset.
+impl<D: Dataset + ?Sized> Dataset for &D {
+    fn len(&self) -> usize {
+        D::len(self)
+    }
+
+    fn get(&self, index: usize) -> (Array, Array) {
+        D::get(self, index)
+    }
+
+    fn batch(&self, indices: &[usize]) -> (Array, Array) {
+        D::batch(self, indices)
+    }
+}
+
 /// Examples that are the rows of two arrays. Cloning it is cheap.
 #[derive(Clone, Debug)]
 pub struct TensorDataset {

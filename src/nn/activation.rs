@@ -4,33 +4,56 @@ use super::{Forward, Mode};
 use crate::autograd::Tensor;
 use crate::module;
 
+/// Defines a layer for each op. If the op takes a setting, so does the layer's `new`.
 macro_rules! op_as_layer {
-    ($($layer:ident = $op:ident),*) => {$(
+    ($($layer:ident = $op:ident($($setting:ident: $type:ty)?);)*) => {$(
         #[doc = concat!("[`Tensor::", stringify!($op), "`] as a layer.")]
-        #[derive(Debug, Default)]
+        #[derive(Debug)]
         pub struct $layer {
             mode: Mode,
+            $($setting: $type,)?
         }
 
-        module!($layer {});
+        module!($layer { $(; skip $setting)? });
 
         impl $layer {
             /// A new layer.
-            pub fn new() -> Self {
-                Self::default()
+            pub fn new($($setting: $type)?) -> Self {
+                Self { mode: Mode::default(), $($setting)? }
             }
         }
 
         impl Forward for $layer {
             #[track_caller]
             fn forward(&self, x: &Tensor) -> Tensor {
-                x.$op()
+                x.$op($(self.$setting)?)
             }
         }
     )*};
 }
 
-op_as_layer!(ReLU = relu, Sigmoid = sigmoid, Tanh = tanh);
+op_as_layer! {
+    Identity = clone();
+    ReLU = relu();
+    LeakyReLU = leaky_relu(negative_slope: f64);
+    Sigmoid = sigmoid();
+    SiLU = silu();
+    Tanh = tanh();
+    Softmax = softmax(dim: isize);
+    LogSoftmax = log_softmax(dim: isize);
+}
+
+macro_rules! default_is_new {
+    ($($layer:ident),*) => {$(
+        impl Default for $layer {
+            fn default() -> Self {
+                Self::new()
+            }
+        }
+    )*};
+}
+
+default_is_new!(Identity, ReLU, Sigmoid, SiLU, Tanh, Flatten);
 
 /// [`Tensor::gelu`] or [`Tensor::gelu_tanh`] as a layer.
 #[derive(Debug, Default)]
@@ -80,12 +103,6 @@ impl Flatten {
     #[must_use]
     pub fn dims(self, start_dim: isize, end_dim: isize) -> Self {
         Self { start_dim, end_dim, ..self }
-    }
-}
-
-impl Default for Flatten {
-    fn default() -> Self {
-        Self::new()
     }
 }
 

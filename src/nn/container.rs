@@ -1,5 +1,6 @@
 //! Modules that hold a list of others. Each child's name is its position.
 
+use std::fmt;
 use std::ops::{Deref, DerefMut, Index, IndexMut};
 
 use super::{Forward, Member, Members, Mode, Module};
@@ -63,6 +64,12 @@ impl Sequential {
         self.layers.insert(index, Box::new(layer));
     }
 
+    /// Takes out the layer at `index`, which renames those after it.
+    #[track_caller]
+    pub fn remove(&mut self, index: usize) -> Box<dyn Layer> {
+        self.layers.remove(index)
+    }
+
     /// The number of layers.
     pub fn len(&self) -> usize {
         self.layers.len()
@@ -101,6 +108,13 @@ impl Forward for Sequential {
     }
 }
 
+/// Shows the [`summary`](Module::summary), and so lets a struct that holds one derive `Debug`.
+impl fmt::Debug for Sequential {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(&self.summary())
+    }
+}
+
 impl Index<usize> for Sequential {
     type Output = dyn Layer;
 
@@ -123,6 +137,7 @@ impl IndexMut<usize> for Sequential {
 /// let blocks: ModuleList<Linear> = (0..3).map(|_| Linear::new(4, 4)).collect();
 /// assert_eq!(blocks.named_parameters()[5].0, "2.bias");
 /// ```
+#[derive(Debug)]
 pub struct ModuleList<M> {
     mode: Mode,
     list: Vec<M>,

@@ -1,6 +1,7 @@
 //! The two kinds of tensor that a module owns.
 
 use std::borrow::Borrow;
+use std::fmt;
 use std::ops::Deref;
 
 use crate::array::{Array, impl_operators};
@@ -52,6 +53,12 @@ macro_rules! act_as_tensor {
         impl Borrow<Tensor> for $type {
             fn borrow(&self) -> &Tensor {
                 &self.0
+            }
+        }
+
+        impl fmt::Display for $type {
+            fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+                fmt::Display::fmt(&self.0, f)
             }
         }
 

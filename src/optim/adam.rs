@@ -78,6 +78,7 @@ struct AdamStep {
 /// 3. With `m̂ = m / (1 - beta1^t)` and `v̂ = v / (1 - beta2^t)`, `w` loses `lr m̂ / (√v̂ + eps)`.
 ///
 /// Work out what is the same for all weights once, in `f64`, and convert it with `T::of`.
+/// `T` has `sqrt`.
 // EXERCISE adam
 #[inline(always)]
 fn adam_update<T: Float>(step: AdamStep, weights: &mut [T], grads: &[T], m: &mut [T], v: &mut [T]) {

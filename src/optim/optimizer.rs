@@ -28,7 +28,7 @@ pub trait Optimizer {
 
 /// The settings and the update of one kind of optimizer. Only forge implements it; an optimizer of
 /// your own implements [`Optimizer`].
-pub trait Rule: Update {}
+pub trait Rule: Update + super::state::Stored {}
 
 /// The private half of `Rule`.
 pub trait Update: Clone + Default {

@@ -67,11 +67,11 @@ impl<S: Schedule> Scheduler<S> {
 
     fn move_rates(&mut self, optimizer: &mut dyn Optimizer, old_factor: f64) {
         let (factor, floor) = (self.schedule.factor(self.last_epoch), self.schedule.floor());
-        let moved = |(lr, base): (f64, &f64)| match old_factor {
-            // From the floor there is no proportion to keep.
-            0.0 => lr + (base - floor) * factor,
-            _ if factor == old_factor => lr,
-            _ => floor + (lr - floor) * (factor / old_factor),
+        let moved = |(lr, base): (f64, &f64)| match factor / old_factor {
+            1.0 => lr,
+            ratio if ratio.abs() < 1e12 => floor + (lr - floor) * ratio,
+            // From the floor, or within rounding of it, there is no proportion to keep.
+            _ => lr + (base - floor) * factor,
         };
         self.last_lrs = optimizer.lrs().into_iter().zip(&self.base_lrs).map(moved).collect();
         optimizer.set_lrs(&self.last_lrs);

@@ -65,6 +65,24 @@ impl Tensor {
         })
     }
 
+    /// `x` where it is positive, and `negative_slope * x` elsewhere.
+    #[track_caller]
+    pub fn leaky_relu(&self, negative_slope: f64) -> Tensor {
+        self.gt(0).where_cond(self, self * negative_slope)
+    }
+
+    /// `x sigmoid(x)`, also called swish.
+    #[track_caller]
+    pub fn silu(&self) -> Tensor {
+        self * self.sigmoid()
+    }
+
+    /// `log(1 + e^x)`, a smooth [`relu`](Self::relu).
+    #[track_caller]
+    pub fn softplus(&self) -> Tensor {
+        -(-self).log_sigmoid()
+    }
+
     /// `x Φ(x)`, where `Φ` is the standard normal distribution function.
     #[track_caller]
     pub fn gelu(&self) -> Tensor {

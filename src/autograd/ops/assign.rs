@@ -81,18 +81,30 @@ impl Tensor {
 }
 
 macro_rules! impl_assign {
-    ($($trait:ident $method:ident $op:ident),*) => {$(
+    ($($symbol:literal: $trait:ident $method:ident $in_place:ident $op:ident;)*) => {$(
+        impl Tensor {
+            #[doc = concat!("`", $symbol, "` through any handle, such as a borrowed parameter.")]
+            #[track_caller]
+            pub fn $in_place(&self, other: impl Operand<Tensor>) {
+                let result = self.$op(&other.beside(self.dtype()));
+                result.value().check_can_replace($symbol, self.shape(), self.dtype());
+                self.write($symbol, Layout::contiguous(self.shape()), &result);
+            }
+        }
+
         /// Changes the tensor in place, as in PyTorch, so its clones change too.
         impl<Rhs: Operand<Tensor>> $trait<Rhs> for Tensor {
             #[track_caller]
             fn $method(&mut self, rhs: Rhs) {
-                let result = self.$op(&rhs.beside(self.dtype()));
-                result.value().check_can_replace(stringify!($method), self.shape(), self.dtype());
-                self.write(stringify!($method), Layout::contiguous(self.shape()), &result);
+                self.$in_place(rhs);
             }
         }
     )*};
 }
 
-impl_assign!(AddAssign add_assign plus, SubAssign sub_assign minus);
-impl_assign!(MulAssign mul_assign times, DivAssign div_assign over);
+impl_assign! {
+    "+=": AddAssign add_assign add_ plus;
+    "-=": SubAssign sub_assign sub_ minus;
+    "*=": MulAssign mul_assign mul_ times;
+    "/=": DivAssign div_assign div_ over;
+}

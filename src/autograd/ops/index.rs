@@ -1,6 +1,6 @@
 //! Picking elements by index or by mask. Picking and adding back are each other's derivative.
 
-use crate::array::{Array, Operand, convert_pair, shape};
+use crate::array::{Array, DType, Operand, convert_pair, shape};
 use crate::autograd::{Keep, Tensor};
 
 impl Tensor {
@@ -52,6 +52,29 @@ impl Tensor {
         Tensor::from_op("index_add", y, [self, index, source], Keep::Input(1), move |grad, ctx| {
             [Some(grad.clone()), None, ctx.needs(2).then(|| grad.index_select(dim, &ctx.input(1)))]
         })
+    }
+
+    /// A copy with `dim` in reverse order.
+    #[track_caller]
+    pub fn flip(&self, dim: isize) -> Tensor {
+        let place = shape::dim_or_scalar("flip", dim, self.shape());
+        let size = self.shape().get(place).map_or(1, |&size| size as i64);
+        self.index_select(dim, &Tensor::new(Vec::from_iter((0..size).rev())))
+    }
+
+    /// The elements sorted along `dim`, and where each came from. Equal ones keep their order.
+    #[track_caller]
+    pub fn sort(&self, dim: isize, descending: bool) -> (Tensor, Tensor) {
+        let indices = self.argsort(dim, descending);
+        (self.gather(dim, &indices), indices)
+    }
+
+    /// Turns each `i64` class number into a row of `num_classes` zeros with a 1 in its place.
+    #[track_caller]
+    pub fn one_hot(&self, num_classes: usize) -> Tensor {
+        let valid = self.dtype() == DType::I64 && self.ge(0).all() && self.lt(num_classes).all();
+        assert!(valid, "one_hot: needs int64 values that are at least 0 and below {num_classes}");
+        self.unsqueeze(-1).eq(Array::arange(0, num_classes)).to(DType::I64)
     }
 
     /// The `k` largest elements along `dim`, largest first, and their positions.

@@ -32,6 +32,37 @@ impl Tensor {
         self.split_with_sizes(&shape::even_sizes(size, dim, self.shape()), dim)
     }
 
+    /// Cuts `dim` into at most `chunks` views of one size. The last may be smaller.
+    #[track_caller]
+    pub fn chunk(&self, chunks: usize, dim: isize) -> Vec<Tensor> {
+        assert!(chunks > 0, "chunk: needs at least one chunk");
+        match self.size(dim) {
+            0 => self.split_with_sizes(&vec![0; chunks], dim),
+            size => self.split(size.div_ceil(chunks), dim),
+        }
+    }
+
+    /// Every [`select`](Self::select) of `dim`, in order. It undoes [`stack`](Self::stack).
+    #[track_caller]
+    pub fn unbind(&self, dim: isize) -> Vec<Tensor> {
+        (0..self.size(dim)).map(|index| self.select(dim, index)).collect()
+    }
+
+    /// Copies of this tensor side by side, `counts[i]` of them along dim `i`. Extra counts at the
+    /// front make new dims.
+    #[track_caller]
+    pub fn repeat(&self, counts: &[usize]) -> Tensor {
+        let Some(new_dims) = counts.len().checked_sub(self.ndim()) else {
+            panic!("repeat: {counts:?} must have a count for each dim of shape {:?}", self.shape());
+        };
+        // Each dim gets a new one in front, which is stretched and then merged with it.
+        let dims = std::iter::repeat_n(&1, new_dims).chain(self.shape()).zip(counts);
+        let spaced: Vec<_> = dims.clone().flat_map(|(&size, _)| [1, size]).collect();
+        let stretched: Vec<_> = dims.clone().flat_map(|(&size, &count)| [count, size]).collect();
+        let merged: Vec<_> = dims.map(|(size, count)| size * count).collect();
+        self.reshape(&spaced).expand(&stretched).reshape(&merged)
+    }
+
     /// Cuts `dim` into views of the given sizes.
     #[track_caller]
     pub fn split_with_sizes(&self, sizes: &[usize], dim: isize) -> Vec<Tensor> {

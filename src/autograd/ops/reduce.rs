@@ -123,6 +123,19 @@ impl Tensor {
         shift.reshaped(logs.shape()) + logs
     }
 
+    /// The running totals along `dim`.
+    #[track_caller]
+    pub fn cumsum(&self, dim: isize) -> Tensor {
+        // An element is in its own total, and in all the later ones.
+        Tensor::from_op(
+            "cumsum",
+            self.value().cumsum(dim),
+            [self],
+            Keep::Nothing,
+            move |grad, _| [grad.flip(dim).cumsum(dim).flip(dim)],
+        )
+    }
+
     /// The product of all elements.
     #[track_caller]
     pub fn prod(&self) -> Tensor {

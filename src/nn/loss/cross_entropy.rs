@@ -1,31 +1,8 @@
-//! Losses. Each is a function with PyTorch's defaults, and a struct for other settings.
+//! The loss for choosing one class among several.
 
-use crate::array::DType;
+use super::Reduction;
+use crate::array::{Array, DType};
 use crate::autograd::Tensor;
-
-/// How the losses of single elements become the result.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Reduction {
-    /// Their mean.
-    #[default]
-    Mean,
-    /// Their sum.
-    Sum,
-    /// All of them, unreduced.
-    None,
-}
-
-impl Reduction {
-    #[track_caller]
-    fn apply(self, losses: Tensor) -> Tensor {
-        match self {
-            Reduction::Mean => losses.mean(),
-            Reduction::Sum => losses.sum(),
-            Reduction::None => losses,
-        }
-    }
-}
 
 /// The mean of `-log softmax(logits)[target]`, for `[batch, classes]` and `i64` `[batch]`.
 ///
@@ -47,11 +24,12 @@ pub struct CrossEntropyLoss {
     ignore_index: i64,
     label_smoothing: f64,
     reduction: Reduction,
+    weight: Option<Array>,
 }
 
 impl Default for CrossEntropyLoss {
     fn default() -> Self {
-        Self { ignore_index: -100, label_smoothing: 0.0, reduction: Reduction::Mean }
+        Self { ignore_index: -100, label_smoothing: 0.0, reduction: Reduction::Mean, weight: None }
     }
 }
 
@@ -74,7 +52,7 @@ fn row_losses(logits: &Tensor, targets: &Tensor, smoothing: f64) -> Tensor {
 /// The mean of those `losses` whose entry in the mask `ignored` is false, as a 0-d tensor.
 ///
 /// Both have the same shape, and the ignored losses are 0 already. If all are ignored the mean is
-/// 0 / 0, which is NaN. Summing a mask counts its true entries.
+/// 0 / 0, which is NaN. `logical_not` flips a mask, and summing one counts its true entries.
 // EXERCISE mean_loss
 #[track_caller]
 fn mean_of_kept(losses: &Tensor, ignored: &Tensor) -> Tensor {
@@ -100,6 +78,11 @@ impl CrossEntropyLoss {
         Self { label_smoothing, ..self }
     }
 
+    /// How much each class counts, `[classes]`. The mean is then a weighted mean.
+    pub fn weight(self, weight: impl Into<Array>) -> Self {
+        Self { weight: Some(weight.into()), ..self }
+    }
+
     /// The mean leaves out the ignored targets.
     pub fn reduction(self, reduction: Reduction) -> Self {
         Self { reduction, ..self }
@@ -117,15 +100,38 @@ impl CrossEntropyLoss {
         let count = targets.numel();
         let (rows, flat) = (rows.reshaped(&[count, classes]), targets.reshaped(&[count]));
         let ignored = flat.eq(self.ignore_index);
-        let losses = match ignored.any() {
-            true => row_losses(&rows, &flat.masked_fill(&ignored, 0), self.label_smoothing)
-                .masked_fill(&ignored, 0),
-            false => row_losses(&rows, &flat, self.label_smoothing),
+        let any_ignored = ignored.any();
+        let kept = |x: Tensor| if any_ignored { x.masked_fill(&ignored, 0) } else { x };
+        let flat = kept(flat);
+        let (losses, weights) = match &self.weight {
+            None => (row_losses(&rows, &flat, self.label_smoothing), None),
+            Some(weight) => self.weighted_losses(&rows, &flat, &weight.to(rows.dtype()).into()),
         };
-        match self.reduction {
-            Reduction::Mean => mean_of_kept(&losses, &ignored),
-            other => other.apply(losses.reshaped(targets.shape())),
+        let losses = kept(losses);
+        match (self.reduction, weights.map(kept)) {
+            (Reduction::Mean, None) => mean_of_kept(&losses, &ignored),
+            (Reduction::Mean, Some(weights)) => {
+                mean_of_kept(&losses, &ignored) / mean_of_kept(&weights, &ignored)
+            }
+            (other, _) => other.apply(losses.reshaped(targets.shape())),
         }
+    }
+
+    /// Each row's loss, where each class's part has that class's weight, and its target's weight.
+    #[track_caller]
+    fn weighted_losses(
+        &self,
+        rows: &Tensor,
+        targets: &Tensor,
+        weight: &Tensor,
+    ) -> (Tensor, Option<Tensor>) {
+        let (weights, smoothing) = (weight.index_select(0, targets), self.label_smoothing);
+        let mut losses = row_losses(rows, targets, 0.0) * &weights * (1.0 - smoothing);
+        if smoothing > 0.0 {
+            let surprises = rows.logsumexp(1, true) - rows;
+            losses = losses + surprises.matmul(weight) * (smoothing / weight.numel() as f64);
+        }
+        (losses, Some(weights))
     }
 
     /// Returns the number of classes.
@@ -143,6 +149,9 @@ impl CrossEntropyLoss {
                  [batch, classes, ..] and [batch, ..]"
             ),
         };
+        if let Some(shape) = self.weight.as_ref().map(Array::shape).filter(|s| **s != [classes]) {
+            panic!("cross_entropy: the weight is {shape:?}, but must be [{classes}]");
+        }
         let dtype = targets.dtype();
         assert!(
             dtype == DType::I64,
@@ -153,79 +162,5 @@ impl CrossEntropyLoss {
             assert!(valid, "cross_entropy: target {target} is out of range for {classes} classes");
         }
         classes
-    }
-}
-
-#[track_caller]
-fn check_same_shape(op: &str, input: &Tensor, target: &Tensor) {
-    let (input, target) = (input.shape(), target.shape());
-    assert!(
-        input == target,
-        "{op}: the input is {input:?} but the target is {target:?}: reshape one to match"
-    );
-}
-
-/// The mean squared difference of two tensors of one shape.
-#[track_caller]
-pub fn mse_loss(input: &Tensor, target: &Tensor) -> Tensor {
-    MSELoss::new().forward(input, target)
-}
-
-/// [`mse_loss`] with settings.
-#[derive(Clone, Debug, Default)]
-#[must_use]
-pub struct MSELoss {
-    reduction: Reduction,
-}
-
-impl MSELoss {
-    /// PyTorch's defaults.
-    pub fn new() -> Self {
-        Self::default()
-    }
-
-    /// How the losses become the result.
-    pub fn reduction(self, reduction: Reduction) -> Self {
-        Self { reduction }
-    }
-
-    /// The loss.
-    #[track_caller]
-    pub fn forward(&self, input: &Tensor, target: &Tensor) -> Tensor {
-        check_same_shape("mse_loss", input, target);
-        self.reduction.apply((input - target).square())
-    }
-}
-
-/// The mean cross-entropy of `sigmoid(logits)` against probabilities of the same shape.
-#[track_caller]
-pub fn binary_cross_entropy_with_logits(logits: &Tensor, targets: &Tensor) -> Tensor {
-    BCEWithLogitsLoss::new().forward(logits, targets)
-}
-
-/// [`binary_cross_entropy_with_logits`] with settings.
-#[derive(Clone, Debug, Default)]
-#[must_use]
-pub struct BCEWithLogitsLoss {
-    reduction: Reduction,
-}
-
-impl BCEWithLogitsLoss {
-    /// PyTorch's defaults.
-    pub fn new() -> Self {
-        Self::default()
-    }
-
-    /// How the losses become the result.
-    pub fn reduction(self, reduction: Reduction) -> Self {
-        Self { reduction }
-    }
-
-    /// The loss.
-    #[track_caller]
-    pub fn forward(&self, logits: &Tensor, targets: &Tensor) -> Tensor {
-        check_same_shape("binary_cross_entropy_with_logits", logits, targets);
-        // -t log σ(x) - (1 - t) log σ(-x), where log σ(-x) = log σ(x) - x
-        self.reduction.apply((1 - targets) * logits - logits.log_sigmoid())
     }
 }

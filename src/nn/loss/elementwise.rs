@@ -1,0 +1,106 @@
+//! Losses that compare each element with its own target. The two must have one shape: to
+//! broadcast `[batch, 1]` against `[batch]` is a mistake that would otherwise train in silence.
+
+use super::Reduction;
+use crate::array::Array;
+use crate::autograd::Tensor;
+
+#[track_caller]
+fn check_same_shape(op: &str, input: &Tensor, target: &Tensor) {
+    let (input, target) = (input.shape(), target.shape());
+    assert!(
+        input == target,
+        "{op}: the input is {input:?} but the target is {target:?}: reshape one to match"
+    );
+}
+
+/// Defines a loss that applies the tensor op `$penalty` to each difference.
+macro_rules! loss_of_difference {
+    ($(#[$doc:meta])* $function:ident, $loss:ident, $penalty:ident) => {
+        $(#[$doc])*
+        #[track_caller]
+        pub fn $function(input: &Tensor, target: &Tensor) -> Tensor {
+            $loss::new().forward(input, target)
+        }
+
+        #[doc = concat!("[`", stringify!($function), "`] with settings.")]
+        #[derive(Clone, Debug, Default)]
+        #[must_use]
+        pub struct $loss {
+            reduction: Reduction,
+        }
+
+        impl $loss {
+            /// PyTorch's defaults.
+            pub fn new() -> Self {
+                Self::default()
+            }
+
+            /// How the losses become the result.
+            pub fn reduction(self, reduction: Reduction) -> Self {
+                Self { reduction }
+            }
+
+            /// The loss.
+            #[track_caller]
+            pub fn forward(&self, input: &Tensor, target: &Tensor) -> Tensor {
+                check_same_shape(stringify!($function), input, target);
+                self.reduction.apply((input - target).$penalty())
+            }
+        }
+    };
+}
+
+loss_of_difference! {
+    /// The mean squared difference of two tensors of one shape.
+    mse_loss, MSELoss, square
+}
+
+loss_of_difference! {
+    /// The mean absolute difference of two tensors of one shape.
+    l1_loss, L1Loss, abs
+}
+
+/// The mean cross-entropy of `sigmoid(logits)` against probabilities of the same shape.
+#[track_caller]
+pub fn binary_cross_entropy_with_logits(logits: &Tensor, targets: &Tensor) -> Tensor {
+    BCEWithLogitsLoss::new().forward(logits, targets)
+}
+
+/// [`binary_cross_entropy_with_logits`] with settings.
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct BCEWithLogitsLoss {
+    reduction: Reduction,
+    pos_weight: Option<Array>,
+}
+
+impl BCEWithLogitsLoss {
+    /// PyTorch's defaults.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// How the losses become the result.
+    pub fn reduction(self, reduction: Reduction) -> Self {
+        Self { reduction, ..self }
+    }
+
+    /// How many times a positive target counts. It is broadcast, so it may be one for each class.
+    pub fn pos_weight(self, pos_weight: impl Into<Array>) -> Self {
+        Self { pos_weight: Some(pos_weight.into()), ..self }
+    }
+
+    /// The loss.
+    #[track_caller]
+    pub fn forward(&self, logits: &Tensor, targets: &Tensor) -> Tensor {
+        check_same_shape("binary_cross_entropy_with_logits", logits, targets);
+        let targets = &targets.to(targets.dtype().or_float());
+        // -w t log σ(x) - (1 - t) log σ(-x), where log σ(-x) = log σ(x) - x
+        let mut log_p = logits.log_sigmoid();
+        if let Some(weight) = &self.pos_weight {
+            log_p = log_p * (targets * (weight.to(logits.dtype()).expand(logits.shape()) - 1) + 1);
+        }
+        self.reduction.apply((1 - targets) * logits - log_p)
+    }
+}
