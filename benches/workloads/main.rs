@@ -59,7 +59,8 @@ fn print_medians(flags: &Flags) {
     let pool = rayon::ThreadPoolBuilder::new().num_threads(flags.threads.unwrap_or(0));
     pool.build_global().expect("nothing has used rayon yet");
     forge::manual_seed(0);
-    let chosen = |name: &str| flags.names.is_empty() || flags.names.iter().any(|wanted| wanted == name);
+    let chosen =
+        |name: &str| flags.names.is_empty() || flags.names.iter().any(|wanted| wanted == name);
     for (name, build) in WORKLOADS.into_iter().filter(|(name, _)| chosen(name)) {
         let mut step = build(Scale { batch: flags.batch_scale, depth: flags.depth_scale });
         (0..10).for_each(|_| step());

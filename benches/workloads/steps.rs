@@ -16,7 +16,8 @@ pub struct Scale {
     pub depth: usize,
 }
 
-pub const WORKLOADS: [(&str, Build); 4] = [("mlp", mlp), ("cnn", cnn), ("tiny", tiny), ("matmul", matmul)];
+pub const WORKLOADS: [(&str, Build); 5] =
+    [("mlp", mlp), ("cnn", cnn), ("gpt", gpt), ("tiny", tiny), ("matmul", matmul)];
 
 /// Steps `optimizer` down the gradient of `loss`.
 fn descend(mut optimizer: impl Optimizer + 'static, loss: impl Fn() -> Tensor + 'static) -> Step {
@@ -30,16 +31,21 @@ fn descend(mut optimizer: impl Optimizer + 'static, loss: impl Fn() -> Tensor + 
 fn classifier(model: Sequential, batch: usize) -> Step {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("data/mnist");
     let train = mnist::train(folder).expect("the checkout has MNIST");
-    let (images, labels) = (Tensor::new(train.inputs().clone()), Tensor::new(train.labels().clone()));
+    let (images, labels) =
+        (Tensor::new(train.inputs().clone()), Tensor::new(train.labels().clone()));
     descend(Adam::new(model.parameters()).lr(1e-3), move || {
         let rows = Tensor::randint(0, labels.numel() as i64, &[batch]);
-        cross_entropy(&model.forward(&images.index_select(0, &rows)), &labels.index_select(0, &rows))
+        cross_entropy(
+            &model.forward(&images.index_select(0, &rows)),
+            &labels.index_select(0, &rows),
+        )
     })
 }
 
 /// 784-256-10, batch 128, Adam.
 fn mlp(scale: Scale) -> Step {
-    let model = sequential![Flatten::new(), Linear::new(784, 256), ReLU::new(), Linear::new(256, 10)];
+    let model =
+        sequential![Flatten::new(), Linear::new(784, 256), ReLU::new(), Linear::new(256, 10)];
     classifier(model, 128 * scale.batch)
 }
 
@@ -59,6 +65,49 @@ fn cnn(scale: Scale) -> Step {
         Linear::new(128, 10),
     ];
     classifier(model, 64 * scale.batch)
+}
+
+struct Gpt {
+    mode: Mode,
+    tokens: Embedding,
+    positions: Embedding,
+    blocks: ModuleList<TransformerEncoderLayer>,
+    norm: LayerNorm,
+    head: Linear,
+}
+
+module!(Gpt { tokens, positions, blocks, norm, head });
+
+impl Forward for Gpt {
+    fn forward(&self, ids: &Tensor) -> Tensor {
+        let mut x = self.tokens.forward(ids) + &self.positions.weight; // [batch, time, width]
+        for block in &self.blocks {
+            x = block.forward(&x, &AttentionMask::causal());
+        }
+        self.head.forward(&self.norm.forward(&x))
+    }
+}
+
+/// 4 pre-norm blocks, 4 heads, width 128, context 64, vocabulary 65, batch 12, AdamW.
+fn gpt(scale: Scale) -> Step {
+    let (vocabulary, width, context) = (65, 128, 64);
+    let block = |_| {
+        let layer = TransformerEncoderLayer::new(width, 4, 4 * width);
+        layer.dropout(0.0).activation(Tensor::gelu).norm_first(true)
+    };
+    let model = Gpt {
+        mode: Mode::default(),
+        tokens: Embedding::new(vocabulary, width),
+        positions: Embedding::new(context, width),
+        blocks: (0..4 * scale.depth).map(block).collect(),
+        norm: LayerNorm::new(width),
+        head: Linear::new(width, vocabulary),
+    };
+    descend(AdamW::new(model.parameters()).lr(1e-3), move || {
+        let ids = Tensor::randint(0, vocabulary as i64, &[12 * scale.batch, context + 1]);
+        let logits = model.forward(&ids.slice(1, ..context));
+        cross_entropy(&logits.flatten(0, 1), &ids.slice(1, 1..).flatten(0, 1))
+    })
 }
 
 /// 2-16-16-1 with ReLU on 100 points, mean squared error, SGD: the cost of the graph itself.
