@@ -5,6 +5,7 @@
 
 use std::arch::x86_64::*;
 use std::cell::RefCell;
+use std::hint::black_box;
 
 use super::{Matrix, MatrixMut, Write, assert_shapes_agree};
 
@@ -104,43 +105,58 @@ unsafe fn multiply_tile<const ROWS: usize>(a: &Matrix<f32>, panel: &[Line], out:
     for i in 0..ROWS {
         _mm_prefetch::<_MM_HINT_T0>(out.start.wrapping_add(i * out.row_stride).cast());
     }
-    let mut column = a.data.as_ptr();
+    // Opaque, or the compiler derives each row's address from the last one's, in a slow chain.
+    let rows: [*const f32; ROWS] =
+        black_box(std::array::from_fn(|i| a.data.as_ptr().wrapping_add(i * a.row_stride)));
+    let mut column = 0;
     for line in panel {
-        let b = vectors(line);
-        for (i, sums) in sums.iter_mut().enumerate() {
-            // SAFETY: row `i` of this column is an element of `a`, by the caller's promise.
-            let x = _mm256_set1_ps(unsafe { *column.add(i.wrapping_mul(a.row_stride)) });
+        let b: [__m256; 2] = bytemuck::cast(line.0);
+        for (sums, row) in sums.iter_mut().zip(rows) {
+            // SAFETY: this row and column are an element of `a`, by the caller's promise.
+            let x = _mm256_set1_ps(unsafe { *row.add(column) });
             sums[0] = _mm256_fmadd_ps(x, b[0], sums[0]);
             sums[1] = _mm256_fmadd_ps(x, b[1], sums[1]);
         }
         column = column.wrapping_add(a.col_stride);
     }
-    let lanes = _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7);
-    for half in 0..2 {
-        let cols = out.cols.saturating_sub(8 * half);
-        let mask = _mm256_cmpgt_epi32(_mm256_set1_epi32(cols as i32), lanes);
-        for (i, sums) in sums.iter().enumerate() {
-            let (to, sum) = (out.start.wrapping_add(i * out.row_stride + 8 * half), sums[half]);
-            // SAFETY: all eight lanes, or else those that the mask lets through, are in the tile.
-            unsafe {
-                match (cols, out.add) {
-                    (0, _) => {}
-                    (8.., false) => _mm256_storeu_ps(to, sum),
-                    (8.., true) => _mm256_storeu_ps(to, _mm256_add_ps(_mm256_loadu_ps(to), sum)),
-                    (_, false) => _mm256_maskstore_ps(to, mask, sum),
-                    (_, true) => {
-                        let old = _mm256_maskload_ps(to, mask);
-                        _mm256_maskstore_ps(to, mask, _mm256_add_ps(old, sum));
-                    }
-                }
-            }
+    for (i, sums) in sums.into_iter().enumerate() {
+        // SAFETY: row `i` of the tile is ours to write, by the caller's promise.
+        unsafe { store(out.start.add(i * out.row_stride), sums, &out) };
+    }
+}
+
+/// Writes or adds one row of a tile.
+///
+/// # Safety
+/// `out.cols` elements from `row` on must be ours to write.
+#[target_feature(enable = "avx2,fma")]
+#[inline]
+unsafe fn store(row: *mut f32, sums: [__m256; 2], out: &Tile) {
+    if out.cols < TILE_COLS {
+        // SAFETY: by the caller's promise.
+        return store_partly(
+            unsafe { std::slice::from_raw_parts_mut(row, out.cols) },
+            sums,
+            out.add,
+        );
+    }
+    for (start, sum) in [0, 8].into_iter().zip(sums) {
+        // SAFETY: the row has all sixteen elements.
+        unsafe {
+            let to = row.add(start);
+            _mm256_storeu_ps(
+                to,
+                if out.add { _mm256_add_ps(_mm256_loadu_ps(to), sum) } else { sum },
+            );
         }
     }
 }
 
-#[inline(always)]
-fn vectors(line: &Line) -> [__m256; 2] {
-    bytemuck::cast(line.0)
+#[inline(never)]
+fn store_partly(row: &mut [f32], sums: [__m256; 2], add: bool) {
+    for (to, sum) in row.iter_mut().zip(bytemuck::cast::<_, [f32; TILE_COLS]>(sums)) {
+        *to = if add { *to + sum } else { sum };
+    }
 }
 
 /// Copies a column-major strip, whose far-apart columns would evict each other from the cache.
@@ -149,6 +165,7 @@ fn pack_strip<'a>(strip: Matrix<f32>, packed: &'a mut Vec<f32>) -> Matrix<'a, f3
     packed.resize(8 * DEPTH, 0.0);
     for (p, to) in packed.as_chunks_mut::<8>().0[..strip.cols].iter_mut().enumerate() {
         let column = &strip.data[p * strip.col_stride..];
+        _mm_prefetch::<_MM_HINT_T1>(column.as_ptr().wrapping_add(24).cast());
         match column.first_chunk() {
             Some(eight) => *to = *eight,
             None => to[..strip.rows].copy_from_slice(&column[..strip.rows]),
@@ -181,7 +198,9 @@ fn pack_panels<'a>(b: Matrix<f32>, packed: &'a mut Vec<Line>) -> &'a [Line] {
 #[target_feature(enable = "avx2,fma")]
 fn copy_rows(from: Matrix<f32>, panel: &mut [Line]) -> usize {
     for (p, line) in panel.iter_mut().enumerate() {
-        line.0.copy_from_slice(&from.data[p * from.row_stride..][..TILE_COLS]);
+        let row = &from.data[p * from.row_stride..];
+        _mm_prefetch::<_MM_HINT_T1>(row.as_ptr().wrapping_add(2 * TILE_COLS).cast());
+        line.0.copy_from_slice(&row[..TILE_COLS]);
     }
     panel.len()
 }

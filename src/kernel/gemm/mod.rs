@@ -65,7 +65,9 @@ fn split<T: Gemm>(
     if parts == 1 {
         return routine(a, b, c, write);
     }
-    // Cut the longer side, into whole tiles.
+    // Cut the longer side, into whole tiles. A wide product is cut finer, which costs little and
+    // lets a fast thread make up for a slow one.
+    let parts = if n >= m.max(1024) { parts.max(n / 128) } else { parts };
     let size = match m > n {
         true => [m.div_ceil(parts).next_multiple_of(6), n],
         false => [m, n.div_ceil(parts).next_multiple_of(16)],
