@@ -122,7 +122,7 @@ impl<'a> Input<'a> {
             return &storage[self.array.layout.offset + first..][..len];
         };
         // Every block of a repeating operand, such as a scalar or most biases, is the same.
-        if scratch.len() < len || !runs.repeats_every(BLOCK) {
+        if scratch.len() < len || !runs.period().is_some_and(|n| BLOCK.is_multiple_of(n)) {
             scratch.resize(len, T::default());
             runs.read(storage, first, scratch);
         }

@@ -13,10 +13,9 @@ impl Runs {
         Runs(layout.merged())
     }
 
-    /// Whether each element is sure to be the same as the one `period` before it.
-    pub(super) fn repeats_every(&self, period: usize) -> bool {
-        let inner: usize = self.0.shape[1..].iter().product();
-        self.0.strides[0] == 0 && period.is_multiple_of(inner)
+    /// After how many elements the values start over, if the outermost dim is a broadcast.
+    pub(super) fn period(&self) -> Option<usize> {
+        (self.0.strides[0] == 0).then(|| self.0.shape[1..].iter().product())
     }
 
     fn stride(&self) -> usize {
@@ -65,7 +64,8 @@ impl Runs {
     /// Fills `out` with the elements from the `first` on.
     pub(super) fn read<T: Copy>(&self, storage: &[T], first: usize, out: &mut [T]) {
         let stride = self.stride();
-        self.for_each(first, out.len(), |position, part| {
+        let mut done = self.period().filter(|_| stride > 0).map_or(out.len(), |n| n.min(out.len()));
+        self.for_each(first, done, |position, part| {
             let (from, to) = (&storage[position..], &mut out[part]);
             match stride {
                 0 => to.fill(from[0]),
@@ -73,6 +73,12 @@ impl Runs {
                 _ => to.iter_mut().enumerate().for_each(|(i, to)| *to = from[i * stride]),
             }
         });
+        // A short bias repeats many times, so double what we have instead of copying it row by row.
+        while done < out.len() {
+            let more = done.min(out.len() - done);
+            out.copy_within(..more, done);
+            done += more;
+        }
     }
 
     /// Overwrites the elements with `values`.

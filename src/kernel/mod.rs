@@ -18,3 +18,6 @@ pub(crate) mod simd;
 pub(crate) mod softmax;
 mod team;
 pub(crate) mod unfold;
+
+#[cfg(test)]
+mod tests;
