@@ -3,15 +3,17 @@
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
-use anyhow::{Result, ensure};
-use forge::autograd::profile;
+use anyhow::{Context, Result, ensure};
+use forge::autograd::{detect_anomaly, profile};
 use forge::data::mnist;
 use forge::dict;
 use forge::prelude::*;
 use forge::train::{Metrics, evaluate, train_epoch};
+use forge::viz::{self, Graph, Report};
 use indicatif::ProgressIterator;
 
 use super::cli;
+use super::report::{Outputs, Recorder};
 use super::resume::{Resume, Run};
 
 #[derive(clap::Args)]
@@ -37,6 +39,14 @@ pub struct Training {
     /// Print the time, calls and bytes of each op
     #[arg(long)]
     pub profile: bool,
+    /// Stop at the first NaN or infinity, and name the op and the line that made it
+    #[arg(long)]
+    pub detect_anomaly: bool,
+    /// Draw the trained model's graph, as DOT if the name ends in .dot
+    #[arg(long, value_name = "FILE.svg")]
+    pub graph: Option<PathBuf>,
+    #[command(flatten)]
+    pub outputs: Outputs,
     #[command(flatten)]
     pub resume: Resume,
 }
@@ -44,14 +54,16 @@ pub struct Training {
 /// Trains the model that `build` makes, saves its weights, and prints how well it does.
 pub fn run<M: Layer>(flags: &Training, checkpoint: &Path, build: impl FnOnce() -> M) -> Result<()> {
     cli::check_writable(checkpoint)?;
-    let distinct = flags.resume.state.as_deref() != Some(checkpoint);
-    ensure!(distinct, "--state and --checkpoint must be different files");
+    flags.graph.as_deref().map_or(Ok(()), cli::check_writable)?;
+    check_distinct(flags, checkpoint)?;
+    let mut recorder = flags.outputs.start("epoch")?;
     let train = digits(mnist::train(&flags.data)?, flags.limit)?;
     let test = digits(mnist::test(&flags.data)?, flags.limit)?;
 
     manual_seed(flags.seed);
     let model = build();
-    let fit = || fit(flags, &model, train, &test);
+    let fit = || fit(flags, &model, train, &test, &mut recorder);
+    let fit = || if flags.detect_anomaly { detect_anomaly(fit) } else { fit() };
     if flags.profile {
         profile(fit)?
     } else {
@@ -62,7 +74,36 @@ pub fn run<M: Layer>(flags: &Training, checkpoint: &Path, build: impl FnOnce() -
         Some(()) => println!("saved {}", checkpoint.display()),
         None => println!("not saved: saving comes next week, in week 5"),
     }
-    println!("{}", score(&model, &test));
+    let metrics = score(&model, &test);
+    recorder.finish("Reading handwritten digits", |report| {
+        add_pictures(report, &model, &test)
+            .text("Model", &format!("{}\n{metrics}", model.summary()))
+    })?;
+    if let Some(path) = &flags.graph {
+        let images = Tensor::new(test.inputs().slice(0, ..flags.batch_size));
+        let graph = Graph::trace(|| model.forward(&images)).name(&images, "images").module(&model);
+        graph.save(path).with_context(|| format!("cannot write {}", path.display()))?;
+        println!("wrote {}", path.display());
+    }
+    println!("{metrics}");
+    Ok(())
+}
+
+/// Fails if one file would be written over another.
+fn check_distinct(flags: &Training, checkpoint: &Path) -> Result<()> {
+    let files = [
+        ("--state", flags.resume.state.as_deref()),
+        ("--checkpoint", Some(checkpoint)),
+        ("--report", flags.outputs.report.as_deref()),
+        ("--log", flags.outputs.log.as_deref()),
+        ("--graph", flags.graph.as_deref()),
+    ];
+    let files = files.map(|(flag, path)| (flag, path.and_then(|p| std::path::absolute(p).ok())));
+    for (i, (flag, path)) in files.iter().enumerate() {
+        for (other, same) in &files[i + 1..] {
+            ensure!(path.is_none() || path != same, "{flag} and {other} must be different files");
+        }
+    }
     Ok(())
 }
 
@@ -71,6 +112,7 @@ fn fit(
     model: &impl Layer,
     train: TensorDataset,
     test: &TensorDataset,
+    recorder: &mut Recorder,
 ) -> Result<()> {
     let loader = DataLoader::new(train, flags.batch_size).shuffle(true);
     let mut optimizer = Adam::new(model.parameters()).lr(flags.lr);
@@ -83,19 +125,52 @@ fn fit(
         "limit" => flags.limit,
     };
     let mut run = Run { model, optimizer, scheduler, flags: fixed };
-    for epoch in flags.resume.start(&mut run, flags.epochs)? {
+    let epochs = flags.resume.start(&mut run, flags.epochs)?;
+    recorder.resume_at(*epochs.start());
+    for epoch in epochs {
         let (label, start) = (format!("epoch {epoch}/{}", flags.epochs), Instant::now());
         let bar = cli::progress_bar(label.clone(), loader.len());
         let loss = train_epoch(model, &mut run.optimizer, loader.iter().progress_with(bar));
         run.scheduler.step(&mut run.optimizer);
         flags.resume.keep(&run, epoch)?;
         let metrics = score(model, test);
-        println!(
-            "{label}  train loss {loss:.4}  {metrics}  {:.1} s",
-            start.elapsed().as_secs_f64()
-        );
+        let seconds = start.elapsed().as_secs_f64();
+        println!("{label}  train loss {loss:.4}  {metrics}  {seconds:.1} s");
+        let figures = [
+            ("train loss", loss),
+            ("test loss", metrics.loss),
+            ("test accuracy", metrics.accuracy),
+            ("seconds", seconds),
+        ];
+        recorder.record(epoch, &figures)?;
     }
     Ok(())
+}
+
+fn add_pictures(report: Report, model: &dyn Layer, test: &TensorDataset) -> Report {
+    let (images, labels) = (Tensor::new(test.inputs().clone()), Tensor::new(test.labels().clone()));
+    let answer = |images: &Tensor| no_grad(|| model.forward(images));
+    let logits = Tensor::cat(&images.split(250, 0).iter().map(answer).collect::<Vec<_>>(), 0);
+    let digits: Vec<_> = (0..10).map(|digit| digit.to_string()).collect();
+    // A Linear's filter has a weight for each pixel, so it is an image too.
+    let first = model.parameters()[0].slice(0, ..32);
+    let filters = if first.ndim() == 2 { first.reshape(&[-1, 1, 28, 28]) } else { first };
+    report
+        .picture(
+            "Confusion matrix",
+            "How often each digit of the test set was taken for each other.",
+            &viz::confusion_matrix(&logits, &labels, &digits),
+        )
+        .picture(
+            "Worst mistakes",
+            "The test images whose own label got the least chance.",
+            &viz::worst_mistakes(&images, &logits, &labels, &digits, 12),
+        )
+        .picture(
+            "First-layer filters",
+            "What the first units look for: ink on blue excites them, and ink on red quiets them.",
+            &viz::filters(&filters),
+        )
 }
 
 /// The loss and accuracy on a test set.

@@ -5,4 +5,5 @@
 
 pub mod classifier;
 pub mod cli;
+pub mod report;
 pub mod resume;

@@ -31,6 +31,22 @@ pub struct Recorder<'a> {
 }
 
 impl Recorder<'_> {
+    /// For a run that resumes: takes over the rows that its log already has from before `time`.
+    pub fn resume_at(&mut self, time: usize) {
+        let log = self.outputs.log.as_ref().filter(|path| path.is_file());
+        let log = log.and_then(|path| std::fs::read_to_string(path).ok()).unwrap_or_default();
+        let mut rows = log.lines().map(|line| line.split(',').collect::<Vec<_>>());
+        let header = rows.next().unwrap_or_default();
+        for row in rows {
+            let cells = header.iter().zip(&row).skip(1);
+            let figures: Vec<_> =
+                cells.filter_map(|(&name, cell)| Some((name, cell.parse().ok()?))).collect();
+            if let Some(earlier) = row[0].parse().ok().filter(|&earlier| earlier < time) {
+                self.history.record(earlier, &figures);
+            }
+        }
+    }
+
     /// Adds a row, and writes the log again so that a run that is stopped leaves its numbers.
     pub fn record(&mut self, time: usize, figures: &[(&str, f64)]) -> Result<()> {
         self.history.record(time, figures);

@@ -99,9 +99,9 @@ impl Module for Sequential {
 impl Forward for Sequential {
     #[track_caller]
     fn forward(&self, x: &Tensor) -> Tensor {
-        let mut x = x.clone();
+        let (mut x, caller) = (x.clone(), watch::user_location());
         for layer in &self.layers {
-            watch::user_location();
+            watch::continue_at(caller);
             x = layer.forward(&x);
         }
         x

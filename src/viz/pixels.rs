@@ -63,9 +63,10 @@ impl Sheet {
     const GAP: f64 = 12.0;
     const MOST_WIDTH: f64 = 940.0;
 
-    /// Room for `count` tiles, in as few rows as fit, and those of even length.
+    /// Room for `count` tiles, in rows of even length.
     pub(super) fn new(count: usize, tile: [f64; 2]) -> Sheet {
-        let fitting = ((Sheet::MOST_WIDTH / (tile[0] + Sheet::GAP)) as usize).clamp(1, 8);
+        let most = if count < 16 { 4 } else { 8 };
+        let fitting = ((Sheet::MOST_WIDTH / (tile[0] + Sheet::GAP)) as usize).clamp(1, most);
         let rows = count.div_ceil(fitting).max(1);
         Sheet { tile, columns: count.div_ceil(rows).max(1), rows }
     }

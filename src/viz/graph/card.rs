@@ -67,7 +67,10 @@ fn summary(array: &Array) -> String {
         }
         _ => {
             let range = finite_range(values.iter().copied());
-            let range = range.map(|(low, high)| format!("{} … {}", show(low, 3), show(high, 3)));
+            let range = range.map(|(low, high)| match low == high {
+                true => show(low, 3) + " …",
+                false => format!("{} … {}", show(low, 3), show(high, 3)),
+            });
             let nan = values.iter().any(|x| x.is_nan()).then(|| "NaN".into());
             let infinity = values.iter().find(|x| x.is_infinite()).map(f64::to_string);
             [range, infinity, nan].into_iter().flatten().collect::<Vec<_>>().join(", ")

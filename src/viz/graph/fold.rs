@@ -50,7 +50,7 @@ fn splits(fold: &Fold, position: usize) -> bool {
 /// The module whose parameter or buffer `step` is or uses, even if transposed or reshaped first.
 fn owner<'a>(steps: &'a [Step], step: &'a Step) -> Option<&'a str> {
     let through_view = |input: &'a Step| match input.op {
-        Some("permute" | "reshape") => &steps[input.inputs[0]],
+        Some("permute" | "reshape" | "flatten" | "unsqueeze") => &steps[input.inputs[0]],
         _ => input,
     };
     let inputs = step.inputs.iter().map(|&input| through_view(&steps[input]));

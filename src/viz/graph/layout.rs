@@ -4,7 +4,9 @@
 //! row, order each row, and then slide each slot toward those that it is joined to.
 
 const GAP: [f64; 2] = [22.0, 34.0];
-const SWEEPS: usize = 12;
+const SWEEPS: usize = 6;
+const ABOVE: usize = 0;
+const BELOW: usize = 1;
 
 /// The room for a box, or for an arrow on its way through a row.
 #[derive(Default)]
@@ -15,6 +17,7 @@ pub(super) struct Slot {
     pub(super) size: [f64; 2],
     /// The slots that it is joined to in the row above and in the row below.
     neighbours: [Vec<usize>; 2],
+    is_pinned: bool,
 }
 
 pub(super) struct Layout {
@@ -43,8 +46,8 @@ pub(super) fn arrange(sizes: &[[f64; 2]], inputs: &[&[usize]]) -> Layout {
         }
         arrow.push(i);
         for pair in arrow.windows(2) {
-            slots[pair[1]].neighbours[0].push(pair[0]);
-            slots[pair[0]].neighbours[1].push(pair[1]);
+            slots[pair[1]].neighbours[ABOVE].push(pair[0]);
+            slots[pair[0]].neighbours[BELOW].push(pair[1]);
         }
         arrows.push(arrow);
     }
@@ -53,18 +56,23 @@ pub(super) fn arrange(sizes: &[[f64; 2]], inputs: &[&[usize]]) -> Layout {
     levels.iter().enumerate().for_each(|(slot, &level)| rows[level].push(slot));
     // The first sweep goes up, and puts the operands of each op in their order, left to right.
     for level in 1..rows.len() {
-        let wanted: Vec<_> =
-            rows[level - 1].iter().flat_map(|&slot| slots[slot].neighbours[0].clone()).collect();
+        let wanted: Vec<_> = rows[level - 1]
+            .iter()
+            .flat_map(|&slot| slots[slot].neighbours[ABOVE].clone())
+            .collect();
         rows[level].sort_by_key(|slot| wanted.iter().position(|other| other == slot));
-        settle(&mut slots, &mut rows[level], &[1], false);
+        settle(&mut slots, &mut rows[level], &[BELOW], false);
     }
-    for sweep in 0..SWEEPS {
-        let may_reorder = sweep < SWEEPS / 2;
-        let (above, below): (&[_], &[_]) =
-            if may_reorder { (&[0], &[1]) } else { (&[0, 1], &[0, 1]) };
-        rows.iter_mut().rev().for_each(|row| settle(&mut slots, row, above, may_reorder));
-        rows.iter_mut().for_each(|row| settle(&mut slots, row, below, may_reorder));
-    }
+    let mut sweep = |slots: &mut [Slot], down: &[usize], up: &[usize], may_reorder| {
+        for _ in 0..SWEEPS {
+            rows.iter_mut().rev().for_each(|row| settle(slots, row, down, may_reorder));
+            rows.iter_mut().for_each(|row| settle(slots, row, up, may_reorder));
+        }
+    };
+    sweep(&mut slots, &[ABOVE], &[BELOW], true);
+    // Left alone, a chain of layers would drift toward their parameters, like a staircase.
+    longest_chain(inputs).into_iter().for_each(|i| slots[i].is_pinned = true);
+    sweep(&mut slots, &[ABOVE, BELOW], &[ABOVE, BELOW], false);
 
     let mut y = 0.0;
     for row in rows.iter().rev() {
@@ -83,7 +91,18 @@ pub(super) fn arrange(sizes: &[[f64; 2]], inputs: &[&[usize]]) -> Layout {
     Layout { slots, arrows, size: [width, y - GAP[1]] }
 }
 
+/// The boxes on a longest way from an input to the last box.
+fn longest_chain(inputs: &[&[usize]]) -> Vec<usize> {
+    let mut lengths = Vec::new();
+    for inputs in inputs {
+        lengths.push(inputs.iter().map(|&input| lengths[input] + 1).max().unwrap_or(0));
+    }
+    let before = |&i: &usize| inputs[i].iter().copied().find(|&j| lengths[j] + 1 == lengths[i]);
+    std::iter::successors(inputs.len().checked_sub(1), before).collect()
+}
+
 /// Moves each slot of a row as near as it can get to the mean of its neighbours on `sides`.
+/// A pinned slot goes to 0.
 fn settle(slots: &mut [Slot], row: &mut [usize], sides: &[usize], may_reorder: bool) {
     let wish = |&i: &usize| {
         let neighbours = sides.iter().flat_map(|&side| &slots[i].neighbours[side]);
@@ -97,19 +116,29 @@ fn settle(slots: &mut [Slot], row: &mut [usize], sides: &[usize], may_reorder: b
     // Packed tight, slot k would be at `offsets[k]`, and the shifts from there must not decrease
     // along the row. Slots whose wishes break that rule move together, by the mean of their wishes.
     let (mut offsets, mut edge) = (Vec::new(), 0.0);
-    let mut groups: Vec<(f64, usize)> = Vec::new();
+    let mut groups: Vec<Group> = Vec::new();
     for i in &*row {
         let offset = edge + slots[*i].size[0] / 2.0;
         offsets.push(offset);
         edge += slots[*i].size[0] + GAP[0];
-        let (mut sum, mut count) = (wish(i) - offset, 1);
-        while let Some(before) = groups.pop_if(|(s, n)| *s / *n as f64 > sum / count as f64) {
-            (sum, count) = (sum + before.0, count + before.1);
+        let (x, weight) = if slots[*i].is_pinned { (0.0, 1e6) } else { (wish(i), 1.0) };
+        let mut group = Group { shift: x - offset, weight, count: 1 };
+        while let Some(before) = groups.pop_if(|before| before.shift > group.shift) {
+            group.weight += before.weight;
+            group.shift += (before.shift - group.shift) * before.weight / group.weight;
+            group.count += before.count;
         }
-        groups.push((sum, count));
+        groups.push(group);
     }
-    let shifts = groups.iter().flat_map(|&(sum, n)| std::iter::repeat_n(sum / n as f64, n));
+    let shifts = groups.iter().flat_map(|group| std::iter::repeat_n(group.shift, group.count));
     for ((&i, offset), shift) in row.iter().zip(offsets).zip(shifts) {
         slots[i].x = offset + shift;
     }
+}
+
+/// Slots next to each other that move as one.
+struct Group {
+    shift: f64,
+    weight: f64,
+    count: usize,
 }
