@@ -20,7 +20,7 @@ mod summary;
 mod transformer;
 mod walk;
 
-pub use activation::{Flatten, GELU, ReLU, Sigmoid, Tanh};
+pub use activation::*;
 pub use attention::{
     AttentionMask, KvCache, MultiheadAttention, causal_mask, merge_heads, record_attention,
     scaled_dot_product_attention, split_heads,
@@ -32,10 +32,7 @@ pub use dropout::{Dropout, dropout};
 pub use embedding::{Embedding, sinusoidal_positions};
 pub use layer_norm::LayerNorm;
 pub use linear::{Linear, linear};
-pub use loss::{
-    BCEWithLogitsLoss, CrossEntropyLoss, MSELoss, Reduction, binary_cross_entropy_with_logits,
-    cross_entropy, mse_loss,
-};
+pub use loss::*;
 pub use members::{Member, Members};
 pub use module::{Forward, Mode, Module};
 pub use parameter::{Buffer, Parameter};

@@ -155,6 +155,7 @@ impl Wiring {
 
 impl TransformerEncoderLayer {
     /// The layer's output, in the shape of `x`.
+    #[track_caller]
     pub fn forward(&self, x: &Tensor, mask: &AttentionMask) -> Tensor {
         self.forward_cached(x, mask, &mut KvCache::new())
     }
@@ -165,6 +166,7 @@ impl TransformerEncoderLayer {
     /// `self_attn`, whose queries, keys and values are all the part's input, under `mask` and with
     /// `cache`. The second goes with `norm2`: `self.feed_forward`.
     // EXERCISE encoder_layer
+    #[track_caller]
     pub fn forward_cached(&self, x: &Tensor, mask: &AttentionMask, cache: &mut KvCache) -> Tensor {
         let training = self.is_training();
         let attend = |x: &Tensor| self.self_attn.forward_cached(x, x, x, mask, cache);
@@ -176,6 +178,7 @@ impl TransformerEncoderLayer {
 impl TransformerDecoderLayer {
     /// The layer's output, in the shape of `x`. `memory` is the encoder's output. `mask` hides
     /// positions of `x`, and `memory_mask` those of `memory`.
+    #[track_caller]
     pub fn forward(
         &self,
         x: &Tensor,
@@ -192,6 +195,7 @@ impl TransformerDecoderLayer {
     /// There are three parts, each joined on by `self.wiring.residual`: self-attention under `mask`
     /// with `norm1`, `self.cross_attend` with `norm2`, and `self.feed_forward` with `norm3`.
     // EXERCISE decoder_layer
+    #[track_caller]
     pub fn forward_cached(
         &self,
         x: &Tensor,
@@ -214,6 +218,7 @@ impl TransformerDecoderLayer {
     /// given to `cache`, and this is called with the whole of `memory` at every step of decoding.
     /// So give it only the positions from `cache.len()` on: all at first, and later an empty slice.
     // EXERCISE cross_attention
+    #[track_caller]
     fn cross_attend(
         &self,
         x: &Tensor,
