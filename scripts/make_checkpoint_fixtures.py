@@ -124,6 +124,15 @@ def to_big_endian(name: str, data: bytes) -> bytes:
     return b"big" if name == "byteorder" else data
 
 
+def training() -> dict[str, Any]:
+    model = nn.Linear(2, 2)
+    optimizer = torch.optim.Adam(model.parameters())
+    scheduler = torch.optim.lr_scheduler.StepLR(optimizer, 2)
+    model(torch.ones(2)).sum().backward()
+    optimizer.step()
+    return {"model": model.state_dict(), "optimizer": optimizer.state_dict(), "scheduler": scheduler.state_dict()}
+
+
 def readable_files() -> Iterator[tuple[str, bytes, object]]:
     """Each file's name and bytes, and the tree that it holds."""
     old: dict[str, Any] = {"_use_new_zipfile_serialization": False}
@@ -137,6 +146,7 @@ def readable_files() -> Iterator[tuple[str, bytes, object]]:
     yield "values_old_protocol4.pth", saved(plain, pickle_protocol=4, **old), plain
     yield "foreign.pt", saved(foreign), foreign
     yield "foreign_old.pth", saved(foreign, **old), foreign
+    yield "training.pt", saved(run := training()), run
     yield "bare_tensor.pt", saved(floats["weight"]), floats["weight"]
     yield "module.pt", saved(model), weights
     yield "module_protocol4.pt", saved({"net": model}, pickle_protocol=4), {"net": weights}
@@ -168,7 +178,11 @@ def refused_files() -> Iterator[tuple[str, bytes]]:
 def write_onnx(folder: Path) -> None:
     """A graph with each form of Linear layer and each way to store values, and its state dict."""
     layers = {"square": (3, 3), "wide": (3, 4), "twin": (4, 4), "gemm": (4, 2), "gemm_t": (2, 5), "unfolded": (5, 2)}
-    state = {"embeddings.word.weight": torch.randn(6, 3).half(), "norm.weight": torch.randn(3), "norm.bias": torch.randn(3)}
+    state = {
+        "embeddings.word.weight": torch.randn(6, 3).half(),
+        "norm.weight": torch.randn(3),
+        "norm.bias": torch.randn(3),
+    }
     for name, (inputs, outputs) in layers.items():
         state |= {f"{name}.weight": torch.randn(outputs, inputs), f"{name}.bias": torch.randn(outputs)}
     state["twin.bias"] = state["wide.bias"].clone()
@@ -176,7 +190,11 @@ def write_onnx(folder: Path) -> None:
     stored = {new: state[f"{name}.weight"].T for name, new in made_up.items()} | {"val_4": state["unfolded.weight"]}
     renamed = {f"{name}.weight" for name in [*made_up, "unfolded"]} | {"twin.bias"}
     stored |= {name: tensor for name, tensor in state.items() if name not in renamed}
-    stored |= {"embeddings.position_ids": torch.arange(4)[None], "val_5": torch.tensor(0.5), "val_6": torch.tensor([1, -1])}
+    stored |= {
+        "embeddings.position_ids": torch.arange(4)[None],
+        "val_5": torch.tensor(0.5),
+        "val_6": torch.tensor([1, -1]),
+    }
     nodes = [
         helper.make_node("Identity", ["wide.bias"], ["twin.bias"]),
         helper.make_node("Gather", ["embeddings.word.weight", "ids"], ["a"]),
@@ -202,7 +220,9 @@ def write_onnx(folder: Path) -> None:
         return helper.make_tensor(name, raw(name, tensor).data_type, tensor.shape, tensor.flatten().tolist())
 
     def model(
-        tensors: dict[str, torch.Tensor], extra: onnx.NodeProto | None = None, store: Callable[..., onnx.TensorProto] = raw
+        tensors: dict[str, torch.Tensor],
+        extra: onnx.NodeProto | None = None,
+        store: Callable[..., onnx.TensorProto] = raw,
     ) -> onnx.ModelProto:
         initializers = [store(name, tensor) for name, tensor in tensors.items()]
         graph = helper.make_graph([*nodes, *([extra] if extra else [])], "graph", [], [], initializers)
@@ -212,7 +232,9 @@ def write_onnx(folder: Path) -> None:
     onnx.save(model(stored), folder / "raw.onnx")
     onnx.save(model(stored, store=typed), folder / "typed.onnx")
     (folder / "values.bin").unlink(missing_ok=True)
-    onnx.save(model(stored), folder / "external.onnx", save_as_external_data=True, location="values.bin", size_threshold=0)
+    onnx.save(
+        model(stored), folder / "external.onnx", save_as_external_data=True, location="values.bin", size_threshold=0
+    )
     onnx.save(model(stored | {"val_9": torch.ones(2)}), folder / "stray.onnx")
     onnx.save(model(stored | {"embeddings.position_ids": torch.tensor([[0, 2]])}), folder / "positions.onnx")
     onnx.save(model(stored, helper.make_node("MatMulInteger", ["a", "b"], ["q"])), folder / "quantised.onnx")

@@ -48,6 +48,7 @@ pub mod op {
     pub const EMPTY_TUPLE: u8 = b')';
     pub const TUPLE: u8 = b't';
     pub const TUPLE1: u8 = 0x85;
+    pub const TUPLE2: u8 = 0x86;
     pub const TUPLE3: u8 = 0x87;
     pub const EMPTY_LIST: u8 = b']';
     pub const LIST: u8 = b'l';

@@ -130,7 +130,9 @@ impl Machine<'_> {
             BINBYTES8 | BYTEARRAY8 => Object::Bytes(self.counted(8)?),
 
             EMPTY_TUPLE => Object::Tuple(Vec::new()),
-            TUPLE1..=TUPLE3 => Object::Tuple(self.pop_many(usize::from(opcode - TUPLE1) + 1)?),
+            TUPLE1 | TUPLE2 | TUPLE3 => {
+                Object::Tuple(self.pop_many(usize::from(opcode - TUPLE1) + 1)?)
+            }
             TUPLE => Object::Tuple(self.pop_marked()?),
             EMPTY_LIST | EMPTY_SET => Object::List(Vec::new()),
             LIST | FROZENSET => Object::List(self.pop_marked()?),
