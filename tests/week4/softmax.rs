@@ -37,8 +37,6 @@ fn rows_with_one_peak() -> impl Iterator<Item = (Vec<f64>, Vec<f64>)> {
 }
 
 pub fn softmax_shares_out_one() {
-    // Twice, so that the second `out` holds what the first left behind.
-    for _ in 0..2 {
         numbers("the softmax", row(&scores(), DType::F64).softmax(0).to_vec::<f64>())
             .input("row", scores())
             .mistake([1.0, 5.0, 2.0], "these do not add up to 1: divide by their sum")
@@ -46,7 +44,6 @@ pub fn softmax_shares_out_one() {
             .mistake([0.025, 0.125, 0.05], "shift the scores in the sum as you do above the line")
             .otherwise("each is e^score over the sum of all the e^scores, whatever `out` held")
             .expect([0.125, 0.625, 0.25]);
-    }
 }
 
 pub fn softmax_survives_extreme_scores() {
@@ -79,6 +76,7 @@ fn check_recorded_row(name: &str, op: fn(&Array, isize) -> Array, advice: &str) 
     for (dtype, tolerance) in FLOATS {
         // Enough copies of the row to be shared among threads.
         let rows = row(&case.values("x"), dtype).expand(&[600, 37]);
+        // The second time, `out` holds what the first left behind.
         for _ in 0..2 {
             numbers(format!("the {dtype} {name} of 600 rows"), op(&rows, 1).to_vec::<f64>())
                 .input("each row", case.values("x"))
