@@ -53,6 +53,9 @@ const OF_FLOATS: &[Case] = table!([a]:
     "F.gelu(a)" => a.gelu(),
     "F.gelu(a, approximate='tanh')" => a.gelu_tanh(),
     "F.logsigmoid(a)" => a.log_sigmoid(),
+    "F.silu(a)" => a.silu(),
+    "F.softplus(a)" => a.softplus(),
+    "F.leaky_relu(a, 0.1)" => a.leaky_relu(0.1),
     "a ** -2" => a.pow(-2),
 );
 

@@ -37,6 +37,13 @@ fn dense_layers_match_pytorch() {
         smooth.with(ReLU::new()).with(Sigmoid::new())
     };
     smooth_layer(pytorch, (activations, make), &[&[2, 3]]);
+    let others = "nn.Sequential(nn.Identity(), nn.LeakyReLU(0.2), nn.SiLU(), nn.Softmax(0), \
+                  nn.LogSoftmax(-1))";
+    let make = || {
+        let elementwise = sequential![Identity::new(), LeakyReLU::new(0.2), SiLU::new()];
+        elementwise.with(Softmax::new(0)).with(LogSoftmax::new(-1))
+    };
+    smooth_layer(pytorch, (others, make), &[&[2, 3]]);
     let tied = "m = nn.Sequential(nn.Linear(3, 3), nn.Linear(3, 3)); m[1].weight = m[0].weight; m";
     let make = || {
         let (first, mut second) = (Linear::new(3, 3), Linear::new(3, 3));

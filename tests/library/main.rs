@@ -4,4 +4,9 @@
 mod pytorch;
 
 mod elementwise;
+mod images;
 mod layers;
+mod losses;
+mod optimizers;
+mod reductions;
+mod views;
