@@ -3,7 +3,7 @@
 use super::{
     AttentionMask, Forward, KvCache, LayerNorm, Linear, Mode, Module, MultiheadAttention, dropout,
 };
-use crate::autograd::Tensor;
+use crate::autograd::{Tensor, watch};
 use crate::module;
 
 /// Self-attention, then a feed-forward network. With a causal mask it is a block of GPT.
@@ -141,6 +141,7 @@ impl Wiring {
     /// plain `x`. If not, it sees `x` as it is, and the sum goes through `norm`. Either way its
     /// output passes through `dropout`, with chance `self.dropout`, before the sum.
     // EXERCISE residual
+    #[track_caller]
     fn residual(
         &self,
         x: &Tensor,
@@ -157,6 +158,7 @@ impl TransformerEncoderLayer {
     /// The layer's output, in the shape of `x`.
     #[track_caller]
     pub fn forward(&self, x: &Tensor, mask: &AttentionMask) -> Tensor {
+        watch::user_location();
         self.forward_cached(x, mask, &mut KvCache::new())
     }
 
@@ -186,6 +188,7 @@ impl TransformerDecoderLayer {
         mask: &AttentionMask,
         memory_mask: &AttentionMask,
     ) -> Tensor {
+        watch::user_location();
         self.forward_cached(x, memory, mask, memory_mask, &mut Default::default())
     }
 

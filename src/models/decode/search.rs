@@ -8,7 +8,8 @@ use crate::autograd::Tensor;
 /// Feed the prompts, and from then on only the newest token of each row, as `[batch, 1]`. A row's
 /// result is its new tokens before its first `end`, or its first `max_tokens` if that is fewer.
 /// Rows end at different steps, and those that have ended may be fed anything. Stop feeding as
-/// soon as all have ended. Of equal logits the first wins, as in `argmax_dim`.
+/// soon as all have ended, and feed at most `max_tokens` times. Of equal logits the first wins, as
+/// in `argmax_dim`.
 // EXERCISE greedy_decode
 pub fn greedy(
     mut decoder: impl Decoder,

@@ -61,7 +61,7 @@ pub fn scaled_dot_product_attention(
 /// `query` is `[.., queries, d]` and `key` is `[.., keys, d]`. A score is the dot product of a query
 /// and a key, divided by `√d`, plus `bias` if there is one. That broadcasts to the result, and is -∞
 /// where a key is hidden, but never along a whole row. The weights are the softmax of each query's
-/// scores.
+/// scores. Gradients flow to all three inputs.
 // EXERCISE attention_weights
 #[track_caller]
 fn attention_weights(query: &Tensor, key: &Tensor, bias: Option<&Tensor>) -> Tensor {

@@ -2,7 +2,7 @@
 
 use super::{AttentionMask, KvCache, scaled_dot_product_attention};
 use crate::array::Array;
-use crate::autograd::Tensor;
+use crate::autograd::{Tensor, watch};
 use crate::module;
 use crate::nn::{Forward, Linear, Mode, Module, Parameter, init, linear};
 
@@ -102,6 +102,7 @@ impl MultiheadAttention {
             "MultiheadAttention: query {q:?}, key {k:?} and value {v:?} must be \
              [batch, queries, {width}] and twice [batch, keys, {width}]",
         );
+        watch::user_location();
         let dropout_p = if self.is_training() { self.dropout } else { 0.0 };
         self.attend([query, key, value], &mask.after(cache.len()), cache, dropout_p)
     }
