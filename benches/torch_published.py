@@ -1,0 +1,52 @@
+"""Times published models in transformers, and prints the same JSON lines as published.rs."""
+
+import argparse
+import json
+from collections.abc import Callable
+
+import torch
+from torch_workloads import median_ms
+from transformers import AutoModelForCausalLM, AutoModelForTokenClassification
+
+# How many tokens a step deals with, and the step.
+Workload = tuple[int, Callable[[], object]]
+
+
+def generate() -> Workload:
+    """distilgpt2 adds 32 greedy tokens to a prompt of 8, in a bare loop with its cache."""
+    model = AutoModelForCausalLM.from_pretrained("distilbert/distilgpt2")
+
+    def step() -> None:
+        unread, cache = torch.arange(1000, 1008)[None], None
+        for _ in range(32):
+            output = model(unread, past_key_values=cache, use_cache=True, logits_to_keep=1)
+            unread, cache = output.logits.argmax(-1), output.past_key_values
+
+    return 32, step
+
+
+def tag() -> Workload:
+    """BERT-base labels 128 tokens."""
+    model = AutoModelForTokenClassification.from_pretrained("dslim/bert-base-NER")
+    ids = torch.arange(1000, 1128)[None]
+    return 128, lambda: model(ids)
+
+
+def main() -> None:
+    workloads = {"generate": generate, "tag": tag}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", metavar="NAME", help=" ".join(workloads))
+    parser.add_argument("--threads", type=int, default=torch.get_num_threads())
+    parser.add_argument("--seconds", type=float, default=10.0)
+    args = parser.parse_args()
+    torch.set_num_threads(args.threads)
+    for name in args.names or workloads:
+        tokens, step = workloads[name]()
+        with torch.inference_mode():
+            median = median_ms(step, args.seconds)
+        line = {"workload": name, "threads": args.threads, "median_ms": round(median, 3)}
+        print(json.dumps({**line, "tokens_per_second": round(tokens * 1e3 / median)}), flush=True)
+
+
+if __name__ == "__main__":
+    main()
