@@ -12,8 +12,6 @@ pub const DIMENSIONS: usize = 64;
 pub const CLASS_NAME_BYTES: usize = 256;
 /// Bytes in a pickle or a safetensors header.
 pub const INDEX_BYTES: u64 = 256 * MIB;
-/// Nodes of an ONNX graph that take one bias.
-pub const USES_OF_A_BIAS: usize = 1000;
 /// Instructions in a pickle, or fields in an ONNX graph.
 pub const STEPS: usize = 10_000_000;
 
@@ -31,8 +29,8 @@ impl Budget {
     }
 
     /// For the tree and its paths, which repeated references multiply.
-    pub fn for_tree(pickle_bytes: u64) -> Self {
-        Self::new((16 * MIB + 256 * pickle_bytes).min(1024 * MIB), "its repeated values")
+    pub fn for_tree(source_bytes: u64) -> Self {
+        Self::new((16 * MIB + 256 * source_bytes).min(1024 * MIB), "its repeated values")
     }
 
     fn new(limit: u64, what: &'static str) -> Self {

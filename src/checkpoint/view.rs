@@ -70,18 +70,17 @@ impl View {
 
     /// The tensor's own values. One that is the whole of `storage`, in order, is not copied.
     pub(super) fn read(&self, storage: &StoredTensor) -> StoredTensor {
-        let (mut in_order, mut end) = (true, 0);
-        self.for_each_run(&mut |run| {
-            in_order &= run.start == end;
-            end = run.end;
-        });
-        if in_order && end == storage.numel() && end == self.shape.iter().product::<usize>() {
+        // Dimensions of size 1 change nothing, but a file could pile them up to slow the walk.
+        let dims = self.shape.iter().zip(&self.strides).filter(|(size, _)| **size != 1);
+        let (shape, strides) = dims.unzip();
+        let squeezed = Self { offset: self.offset, shape, strides };
+        if squeezed.is_all_of(storage.numel()) {
             return storage.with_shape(&self.shape);
         }
         let (source, size) = (storage.bytes(), storage.dtype().size());
         let Ok(tensor) = StoredTensor::filled(storage.dtype(), &self.shape, |target| {
             let mut written = 0;
-            self.for_each_run(&mut |run| {
+            squeezed.for_each_run(&mut |run| {
                 let bytes = &source[run.start * size..run.end * size];
                 target[written..][..bytes.len()].copy_from_slice(bytes);
                 written += bytes.len();
@@ -89,6 +88,17 @@ impl View {
             Ok::<_, Infallible>(())
         });
         tensor
+    }
+
+    fn is_all_of(&self, len: usize) -> bool {
+        let (mut in_order, mut end) = (self.shape.iter().product::<usize>() == len, 0);
+        if in_order {
+            self.for_each_run(&mut |run| {
+                in_order &= run.start == end;
+                end = run.end;
+            });
+        }
+        in_order
     }
 }
 

@@ -1,6 +1,8 @@
 //! Finding a model's weights in a checkpoint that holds other things too.
 
-use crate::state::{Error, Key, StateDict, Value};
+use crate::state::{Dict, Error, Key, StateDict, Value};
+
+const USUAL_KEYS: [&str; 5] = ["model_state_dict", "state_dict", "model", "weights", "ema"];
 
 /// The weights in `tree`: the tree itself if it is a dict of tensors, or else the one such dict
 /// within it, whether it is called `model_state_dict`, `state_dict`, `model` or anything else.
@@ -8,6 +10,14 @@ use crate::state::{Error, Key, StateDict, Value};
 /// If there are several, the error lists them. Choose one with `tree.get::<StateDict>(path)`.
 pub fn find_weights(tree: &Value) -> Result<StateDict, Error> {
     let mut found = models(tree);
+    // A dict of metrics is no rival to one that has a model's name, or a model's keys.
+    let is_likely = |(path, model): &(String, &Value)| {
+        USUAL_KEYS.iter().any(|key| path.contains(key))
+            || model.tensors().iter().any(|(key, _)| key.ends_with("weight"))
+    };
+    if found.iter().any(is_likely) {
+        found.retain(is_likely);
+    }
     if found.len() > 1 {
         let paths: Vec<_> = found.iter().map(|(path, _)| format!("`{path}`")).collect();
         let reason = format!("holds several sets of weights; choose one of {}", paths.join(", "));
@@ -15,8 +25,9 @@ pub fn find_weights(tree: &Value) -> Result<StateDict, Error> {
     }
     match found.pop() {
         Some((path, model)) => model.get("").map_err(|error: Error| error.under(&path)),
-        None if *tree == crate::dict! {} => Ok(StateDict::new()),
-        None => Err(Error::invalid("", "holds no dict of weights")),
+        // Reading the likeliest place says which entry is in the way.
+        None => tree
+            .get(USUAL_KEYS.into_iter().find(|key| tree.get::<&Dict>(key).is_ok()).unwrap_or("")),
     }
 }
 

@@ -281,9 +281,7 @@ impl<S: ScheduleState> Scheduler<S> {
     /// make both first and then load both.
     pub fn load_state_dict(&mut self, saved: &Value) -> Result<(), Error> {
         let base_lrs: Vec<f64> = saved.get("base_lrs")?;
-        if base_lrs.len() != self.base_lrs.len() {
-            return Err(wrong_count("base_lrs", base_lrs.len(), self.base_lrs.len()));
-        }
+
         let last_lrs = saved.get::<Option<_>>("_last_lr")?.unwrap_or_else(|| base_lrs.clone());
         let last_epoch = saved.get("last_epoch")?;
         if last_epoch > isize::MAX as usize {

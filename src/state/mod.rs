@@ -67,5 +67,5 @@ impl Error {
 }
 
 fn place(path: &str) -> String {
-    if path.is_empty() { "the value".into() } else { format!("`{path}`") }
+    if path.is_empty() { "it".into() } else { format!("`{path}`") }
 }

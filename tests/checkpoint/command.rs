@@ -135,7 +135,20 @@ fn convert_creates_both_files_or_neither() {
         2,
         &["out.safetensors"],
     );
-    assert_eq!(desk.0.path().read_dir().unwrap().count(), 2);
+    let config = r#"{"model_type": "bert", "vocab_size": 6, "hidden_size": 4, "num_hidden_layers": 1,
+        "num_attention_heads": 1, "intermediate_size": 4, "max_position_embeddings": 4}"#;
+    fs::write(desk.path("config.json"), config).unwrap();
+    desk.expect(
+        "convert raw.onnx out.safetensors --config config.json",
+        2,
+        &["does not fit", "word_embeddings"],
+    );
+    desk.expect(
+        "convert raw.onnx out.safetensors --config config.json --config-sha256 00",
+        2,
+        &["config.json", "pinned"],
+    );
+    assert_eq!(desk.0.path().read_dir().unwrap().count(), 3);
 
     let printed = desk.expect(
         "convert raw.onnx out.safetensors",

@@ -158,6 +158,11 @@ fn weights_are_found_under_any_key_or_the_choices_are_listed() {
         dict! { "state" => dict! { 0 => &model }, "param_groups" => Value::List(vec![]) };
     let tree = dict! { "net" => &model, "opt" => optimizer, "rng_states" => &model, "epoch" => 1 };
     assert_eq!(checkpoint::find_weights(&tree).map(Value::from), Ok(model.clone()));
+    let tree = dict! { "metrics" => dict! { "loss" => filled(&[], 0.5) }, "state_dict" => &model };
+    assert_eq!(checkpoint::find_weights(&tree).map(Value::from), Ok(model.clone()));
+    let tree =
+        dict! { "epoch" => 1, "model" => dict! { "weight" => filled(&[2], 1.0), "extra" => 1 } };
+    assert_refused(checkpoint::find_weights(&tree), &["`model.extra` should be a tensor"]);
     let tree = dict! { "model" => &model, "ema" => vec![&model] };
     assert_refused(checkpoint::find_weights(&tree), &["`model`", "`ema.0`"]);
 }

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use forge::checkpoint::{self, Format, Recovered, SaveOptions};
 use forge::files::create_atomically;
+use forge::models::BertConfig;
 use forge::state::StateDict;
 use serde_json::json;
 use sha2::{Digest, Sha256};
@@ -56,7 +57,9 @@ impl Convert {
         let Recovered { state, initializers, transposed, unused_constants, .. } =
             checkpoint::recover_onnx(&self.model)?;
         if let Some(config) = &self.config {
-            check_fits(&state, config)?;
+            let (model, file) = (self.model.display(), config.display());
+            check_fits(&state, config)
+                .map_err(|error| format!("{model} does not fit {file}: {error}"))?;
         }
         let source = self.model.file_name().unwrap_or_default().to_string_lossy();
         let options =
@@ -111,6 +114,12 @@ fn hash_file(path: &Path) -> io::Result<String> {
     Ok(hex(hasher))
 }
 
-fn check_fits(_state: &StateDict, config: &Path) -> Result<(), Failure> {
-    Err(format!("{}: this build has no BERT model to check against", config.display()).into())
+/// Requires `state` to load strictly into the model that the file `config` describes.
+fn check_fits(state: &StateDict, config: &Path) -> Result<(), Failure> {
+    BertConfig::from_json(&fs::read_to_string(config)?)?.check_weights(state)?;
+    // A load would convert these, but no weight of BERT's is an integer.
+    match state.iter().find(|(_, tensor)| !tensor.dtype().is_float()) {
+        Some((key, tensor)) => Err(format!("{key} is {}, not a float", tensor.dtype()).into()),
+        None => Ok(()),
+    }
 }

@@ -75,8 +75,9 @@ impl Export {
             _ => checkpoint::load(&self.input)?,
         };
         Ok(match &self.key {
-            None => checkpoint::find_weights(&tree)
-                .map_err(|error| format!("{error} (name the weights with --key)")),
+            None => checkpoint::find_weights(&tree).map_err(|error| {
+                format!("cannot find the weights: {error} (name them with --key)")
+            }),
             Some(key) => tree.get(key).map_err(|error| {
                 let keys: Value = tree.children().iter().map(|(key, _)| key.to_value()).collect();
                 format!("{error}; at the top are {}", keys.brief())

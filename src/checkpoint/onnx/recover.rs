@@ -9,7 +9,7 @@ use super::linear::to_pytorch;
 use super::{LinearWeight, Node, linear_weight, read};
 use crate::checkpoint::error::{Cause, Error, refuse};
 use crate::checkpoint::input::Input;
-use crate::checkpoint::limits::{self, Budget};
+use crate::checkpoint::limits::Budget;
 use crate::checkpoint::{Format, with_file};
 use crate::state::{StateDict, StoredTensor};
 
@@ -51,11 +51,12 @@ pub fn recover(input: &Input) -> Result<Recovered, Cause> {
     let mut budget = Budget::for_data(input.len().saturating_add(contents.external_bytes));
     let initializers: StateDict = contents.checked(input)?.load(input)?.get("")?;
     let mut recovered = Recovered { initializers: initializers.len(), ..Recovered::default() };
-    let constants = constants(initializers, &mut nodes);
+    let mut work = Budget::for_tree(input.len());
+    let constants = constants(initializers, &mut nodes, &mut work)?;
     constants
         .values()
         .try_for_each(|constant| budget.spend(constant.tensor.bytes().len() as u64))?;
-    let linears = find_linears(&nodes, &constants)?;
+    let linears = find_linears(&nodes, &constants, &mut work)?;
 
     let mut used = HashSet::new();
     for (name, constant) in constants.iter().filter(|(name, _)| is_pytorch_name(name)) {
@@ -95,7 +96,11 @@ pub fn recover(input: &Input) -> Result<Recovered, Cause> {
 
 /// The initializers, and after them the copies. An exporter stores equal tensors once, and gives
 /// the others back their names with `Identity` nodes.
-fn constants(initializers: StateDict, nodes: &mut [Node]) -> IndexMap<String, Constant> {
+fn constants(
+    initializers: StateDict,
+    nodes: &mut [Node],
+    work: &mut Budget,
+) -> Result<IndexMap<String, Constant>, Cause> {
     let mut constants: IndexMap<_, _> = (initializers.into_iter().enumerate())
         .map(|(source, (name, tensor))| (name, Constant { tensor, source }))
         .collect();
@@ -104,6 +109,7 @@ fn constants(initializers: StateDict, nodes: &mut [Node]) -> IndexMap<String, Co
     for node in nodes {
         for input in &mut node.inputs {
             if let Some(bias) = stand_ins.get(input) {
+                work.spend(bias.len() as u64)?;
                 input.clone_from(bias);
             }
         }
@@ -117,13 +123,14 @@ fn constants(initializers: StateDict, nodes: &mut [Node]) -> IndexMap<String, Co
             }
         }
     }
-    constants
+    Ok(constants)
 }
 
 /// For the bias of each Linear layer, the key of its weight and where the graph has that.
 fn find_linears<'a>(
     nodes: &[Node],
     constants: &'a IndexMap<String, Constant>,
+    work: &mut Budget,
 ) -> Result<HashMap<&'a str, (String, LinearWeight)>, Cause> {
     let scales = |node: &Node| {
         ["alpha", "beta"].iter().any(|a| node.attributes.get(*a).is_some_and(|&x| x != 1.0))
@@ -135,7 +142,7 @@ fn find_linears<'a>(
     let (mut linears, mut owners) = (HashMap::new(), HashMap::new());
     for (bias, key) in constants.keys().filter_map(|name| Some((name.as_str(), weight_key(name)?)))
     {
-        let mut weight = linear_weight(&graph.around(bias)?, bias);
+        let mut weight = linear_weight(&graph.around(bias, work)?, bias);
         // An export without constant folding leaves the transposition in the graph.
         if let Some(weight) = &mut weight
             && let Some(Node { op, inputs, .. }) = graph.makers.get(weight.name.as_str())
@@ -177,12 +184,7 @@ struct Neighbours<'a> {
 impl<'a> Neighbours<'a> {
     fn new(nodes: &'a [Node]) -> Self {
         let (mut makers, mut takers) = (HashMap::new(), HashMap::<_, Vec<_>>::new());
-        // No part of a Linear layer is larger than this.
-        let is_small = |node: &&Node| {
-            let names = node.inputs.iter().chain(&node.outputs).chain(node.attributes.keys());
-            names.chain([&node.op]).map(|name| 32 + name.len()).sum::<usize>() <= 4096
-        };
-        for node in nodes.iter().filter(is_small) {
+        for node in nodes {
             makers.extend(node.outputs.iter().map(|name| (name.as_str(), node)));
             node.inputs.iter().for_each(|name| takers.entry(name.as_str()).or_default().push(node));
         }
@@ -190,14 +192,18 @@ impl<'a> Neighbours<'a> {
     }
 
     /// The nodes that take `value`, and the ones that make their other inputs.
-    fn around(&self, value: &str) -> Result<Vec<Node>, Cause> {
+    fn around(&self, value: &str, work: &mut Budget) -> Result<Vec<Node>, Cause> {
         let takers = self.takers.get(value).map_or(&[][..], Vec::as_slice);
-        if takers.len() > limits::USES_OF_A_BIAS {
-            refuse!(Limit, "{value:?} is used past the limit of {} times", limits::USES_OF_A_BIAS);
-        }
         let makers = takers.iter().flat_map(|node| node.inputs.iter().take(3));
         let makers = makers.filter_map(|name| self.makers.get(name.as_str()));
-        Ok(makers.chain(takers).map(|&node| node.clone()).collect())
+        let copy = |&node: &&Node| {
+            // The search goes through all of these once for each taker.
+            let names = node.inputs.iter().chain(&node.outputs).chain(node.attributes.keys());
+            let bytes: usize =
+                names.chain([&node.op]).map(|name| size_of::<String>() + name.len()).sum();
+            work.spend(bytes as u64 * takers.len() as u64).map(|()| node.clone())
+        };
+        takers.iter().chain(makers).map(copy).collect()
     }
 }
 
@@ -206,8 +212,7 @@ fn is_pytorch_name(name: &str) -> bool {
     let is_word =
         |step: &str| !step.is_empty() && step.chars().all(|c| c.is_alphanumeric() || c == '_');
     let last = name.rsplit('.').next().unwrap_or(name);
-    name.len() <= 512
-        && name.split('.').all(is_word)
+    name.split('.').all(is_word)
         && (matches!(last, "weight" | "bias")
             || name.contains('.') && !last.starts_with(char::is_numeric))
 }
