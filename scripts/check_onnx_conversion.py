@@ -1,0 +1,63 @@
+#!/usr/bin/env python3
+"""Exports a tiny BERT tagger to ONNX, converts it with forge, and has transformers load the result."""
+
+import argparse
+import tempfile
+import warnings
+from pathlib import Path
+
+import torch
+import transformers
+from check_pytorch_checkpoints import cargo
+from huggingface_hub import hf_hub_download
+from safetensors.torch import load_file
+
+
+def convert(model: Path | str, config: Path | str, folder: Path) -> dict[str, torch.Tensor]:
+    cargo(
+        "run", "--bin", "forge", "--", "convert", model, folder / "model.safetensors", "--config", config, folder=folder
+    )
+    return load_file(folder / "model.safetensors")
+
+
+def check_tagger(folder: Path, trained: bool) -> None:
+    """In a model that is not trained the biases are equal, and the exporter merges them."""
+    sizes = {"vocab_size": 30, "hidden_size": 8, "intermediate_size": 12, "max_position_embeddings": 16}
+    layout = {"num_hidden_layers": 2, "num_attention_heads": 2, "architectures": ["BertForTokenClassification"]}
+    config = transformers.BertConfig.from_dict(sizes | layout)
+    model = transformers.AutoModelForTokenClassification.from_config(config, attn_implementation="eager").eval()
+    for parameter in model.parameters() if trained else []:
+        torch.nn.init.normal_(parameter)
+    config.save_pretrained(folder)
+    torch.onnx.export(model, (torch.randint(30, (1, 5)),), folder / "model.onnx", dynamo=False)
+
+    convert(folder / "model.onnx", folder / "config.json", folder)
+    loaded, report = transformers.AutoModelForTokenClassification.from_pretrained(folder, output_loading_info=True)
+    assert not any(report.values()), report
+    torch.testing.assert_close(loaded.state_dict(), model.state_dict(), atol=0, rtol=0)
+    print(f"transformers loads a converted {'trained' if trained else 'fresh'} tagger strictly, with its values")
+
+
+def check_published(folder: Path) -> None:
+    files = [hf_hub_download("Xenova/all-MiniLM-L6-v2", name) for name in ["onnx/model.onnx", "config.json"]]
+    published = load_file(hf_hub_download("sentence-transformers/all-MiniLM-L6-v2", "model.safetensors"))
+    expected = {key: value for key, value in published.items() if "pooler" not in key and "position_ids" not in key}
+    torch.testing.assert_close(convert(files[0], files[1], folder), expected, atol=0, rtol=0)
+    print(f"all-MiniLM-L6-v2's ONNX export converts to its {len(expected)} published tensors")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--published", action="store_true", help="also convert all-MiniLM-L6-v2 (downloads 180 MB)")
+    published = parser.parse_args().published
+    warnings.simplefilter("ignore")
+    torch.manual_seed(0)
+    with tempfile.TemporaryDirectory() as name:
+        check_tagger(Path(name) / "trained", trained=True)
+        check_tagger(Path(name) / "fresh", trained=False)
+        if published:
+            check_published(Path(name))
+
+
+if __name__ == "__main__":
+    main()
