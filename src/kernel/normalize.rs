@@ -7,8 +7,8 @@ use super::number::Float;
 ///
 /// `scale` is `1 / √(variance + eps)`, with the biased variance: the mean of the squared
 /// deviations. It must stay accurate when the mean is far larger than the spread. The slices have
-/// one length, at least 1. `T::of(x)` converts an `f64`, and `lanes::sum` and `lanes::dot` reduce
-/// slices quickly.
+/// one length, at least 1, and `out` arrives holding leftovers. `T::of(x)` converts an `f64`, `T`
+/// has `sqrt`, and `lanes::sum` and `lanes::dot` reduce slices quickly.
 // EXERCISE layer_norm_row
 #[inline(always)]
 pub(crate) fn standardize_row<T: Float>(row: &[T], eps: T, out: &mut [T]) -> T {
