@@ -37,13 +37,13 @@ fn rows_with_one_peak() -> impl Iterator<Item = (Vec<f64>, Vec<f64>)> {
 }
 
 pub fn softmax_shares_out_one() {
-        numbers("the softmax", row(&scores(), DType::F64).softmax(0).to_vec::<f64>())
-            .input("row", scores())
-            .mistake([1.0, 5.0, 2.0], "these do not add up to 1: divide by their sum")
-            .mistake([0.2, 1.0, 0.4], "these do not add up to 1: divide by their sum")
-            .mistake([0.025, 0.125, 0.05], "shift the scores in the sum as you do above the line")
-            .otherwise("each is e^score over the sum of all the e^scores, whatever `out` held")
-            .expect([0.125, 0.625, 0.25]);
+    numbers("the softmax", row(&scores(), DType::F64).softmax(0).to_vec::<f64>())
+        .input("row", scores())
+        .mistake([1.0, 5.0, 2.0], "these do not add up to 1: divide by their sum")
+        .mistake([0.2, 1.0, 0.4], "these do not add up to 1: divide by their sum")
+        .mistake([0.025, 0.125, 0.05], "shift the scores in the sum as you do above the line")
+        .otherwise("each is e^score over the sum of all the e^scores, whatever `out` held")
+        .expect([0.125, 0.625, 0.25]);
 }
 
 pub fn softmax_survives_extreme_scores() {
