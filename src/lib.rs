@@ -9,6 +9,7 @@ pub mod checkpoint;
 pub mod data;
 pub mod files;
 mod kernel;
+pub mod ladder;
 pub mod models;
 pub mod nn;
 pub mod optim;
