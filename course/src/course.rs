@@ -7,7 +7,7 @@ use std::path::Path;
 use anyhow::{Context, Error, Result, bail, ensure};
 use forge_harness::syllabus::{self, Syllabus, Week};
 
-use crate::source::Source;
+use crate::source::{Source, may_have_exercises};
 use crate::tree::{Links, Tree, is_under};
 
 /// The syllabus, and the files from which a student's copy is made.
@@ -46,6 +46,9 @@ impl Course {
         let (mut marked, mut bodies) = (BTreeSet::new(), BTreeMap::new());
         for path in files.rust_files("src") {
             let text = files.text(&path)?;
+            if !may_have_exercises(text) {
+                continue;
+            }
             let source = Source::parse(text).context(path.clone())?;
             for function in source.exercises() {
                 let name = function.marker.clone().unwrap_or_default();

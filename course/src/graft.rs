@@ -9,7 +9,7 @@ use std::ops::Range;
 
 use anyhow::{Context, Result};
 
-use crate::source::{Function, Item, Kind, Source, splice, tokens_of};
+use crate::source::{Function, Item, Kind, Source, may_have_exercises, splice, tokens_of};
 use crate::tree::Tree;
 
 /// What to move.
@@ -57,7 +57,10 @@ impl Graft<'_> {
     pub fn apply(&self, into: &mut Tree) -> Result<Moved> {
         let (mut moved, mut pieces) = (Moved::default(), Vec::new());
         for path in self.from.rust_files("src") {
-            if into.get(&path).is_some() {
+            let is_same = into.get(&path) == self.from.get(&path);
+            if is_same && !into.text(&path).is_ok_and(may_have_exercises) {
+                continue;
+            } else if into.get(&path).is_some() {
                 self.compare(&path, into, &mut moved, &mut pieces)?;
             } else if let Ok(text) = self.from.text(&path) {
                 let name = path

@@ -4,7 +4,7 @@ use anyhow::{Context, Result};
 
 use crate::course::Course;
 use crate::manifest;
-use crate::source::{Kind, Source, splice};
+use crate::source::{Kind, Source, may_have_exercises, splice};
 use crate::tree::{Tree, is_under};
 
 /// The files of a student's copy in which the weeks from `first_open` on are unwritten.
@@ -12,7 +12,13 @@ pub fn handout(course: &Course, first_open: u32) -> Result<Tree> {
     let (mut files, open) = (course.files.clone(), course.exercises(first_open..));
     let mut unit_tests = Vec::new();
     for path in course.files.rust_files("") {
-        let source = Source::parse_leniently(course.files.text(&path)?).context(path.clone())?;
+        let text = course.files.text(&path)?;
+        if !may_have_exercises(text)
+            && !["test)", "test,", "test]"].iter().any(|end| text.contains(end))
+        {
+            continue;
+        }
+        let source = Source::parse_leniently(text).context(path.clone())?;
         let mut edits = Vec::new();
         // Unit tests check the library against plain versions of the exercises.
         for item in source.all_items().filter(|item| item.is_test_only()) {

@@ -164,6 +164,11 @@ impl Item {
     }
 }
 
+/// A quick test that spares most files from being parsed.
+pub(crate) fn may_have_exercises(text: &str) -> bool {
+    text.contains("// EXERCISE ")
+}
+
 /// Replaces ranges of `text` that do not overlap. Insertions at one place keep their order.
 pub(crate) fn splice(text: &str, mut edits: Vec<(Range<usize>, String)>) -> String {
     edits.sort_by_key(|(range, _)| (range.start, range.end));

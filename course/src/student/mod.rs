@@ -6,6 +6,7 @@ mod update;
 mod workspace;
 
 use std::path::Path;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use forge_harness::Ledger;
@@ -29,7 +30,12 @@ pub fn new(root: &Path, dir: &Path, week: u32) -> Result<()> {
     files.create_dir(dir)?;
 
     // Cargo would drop the unused crates from the lock file at the first build, after the first commit.
-    let _ = cargo::cargo(dir).args(["update", "--workspace", "--offline"]).output();
+    // That is only untidy, so it is not worth an error or a long wait.
+    let mut tidy = cargo::cargo(dir);
+    let _ = cargo::run(
+        tidy.args(["update", "--workspace", "--offline"]),
+        Instant::now() + Duration::from_secs(3),
+    );
     let sources = Sources::read(dir);
     if let Some(ledger) = Ledger::open(dir, &course.syllabus, &sources) {
         (1..week).for_each(|solved| ledger.record(solved, true));
