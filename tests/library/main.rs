@@ -10,3 +10,7 @@ mod losses;
 mod optimizers;
 mod reductions;
 mod views;
+
+mod attention;
+mod decoding;
+mod models;
