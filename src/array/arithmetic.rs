@@ -100,19 +100,19 @@ impl Array {
     /// Each element limited to the range from `min` to `max`.
     #[track_caller]
     pub fn clamp(&self, min: impl Operand<Array>, max: impl Operand<Array>) -> Array {
-        self.maximum(min).minimum(max)
+        self.clamp_min(min).clamp_max(max)
     }
 
     /// Each element raised to at least `min`.
     #[track_caller]
     pub fn clamp_min(&self, min: impl Operand<Array>) -> Array {
-        self.maximum(min)
+        self.extreme_of_pair::<true>("clamp", &min.beside(self.dtype()))
     }
 
     /// Each element lowered to at most `max`.
     #[track_caller]
     pub fn clamp_max(&self, max: impl Operand<Array>) -> Array {
-        self.minimum(max)
+        self.extreme_of_pair::<false>("clamp", &max.beside(self.dtype()))
     }
 }
 

@@ -67,9 +67,7 @@ impl Array {
     /// Overwrites a `region`, which is a view of the contiguous layout of this shape.
     #[track_caller]
     pub(crate) fn write(&mut self, region: &Layout, source: &Array) {
-        let source = source.to(self.dtype());
-        let source =
-            source.with_layout(source.expanded_layout("assign", &region.shape)).contiguous();
+        let source = source.to(self.dtype()).expanded("assign", &region.shape).contiguous();
         // Nothing of the old value is left, so the source can be shared rather than copied.
         if source.shape() == self.shape() {
             *self = source;

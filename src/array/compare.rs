@@ -3,12 +3,13 @@
 use super::elementwise::{choose, map, zip};
 use super::{Array, DType, Operand, convert_pair, with_element, with_number};
 
-/// The comparisons that the others are made from.
 #[derive(Clone, Copy)]
 enum Test {
     Equal,
     Less,
     LessOrEqual,
+    Greater,
+    GreaterOrEqual,
 }
 
 #[track_caller]
@@ -17,6 +18,8 @@ fn compare(op: &str, a: &Array, test: Test, b: &Array) -> Array {
         Test::Equal => zip(op, a, b, |a: T, b| a == b),
         Test::Less => zip(op, a, b, |a: T, b| a < b),
         Test::LessOrEqual => zip(op, a, b, |a: T, b| a <= b),
+        Test::Greater => zip(op, a, b, |a: T, b| a > b),
+        Test::GreaterOrEqual => zip(op, a, b, |a: T, b| a >= b),
     })
 }
 
@@ -48,13 +51,13 @@ impl Array {
     /// Elementwise `>`.
     #[track_caller]
     pub fn gt(&self, other: impl Operand<Array>) -> Array {
-        compare("gt", &other.beside(self.dtype()), Test::Less, self)
+        compare("gt", self, Test::Greater, &other.beside(self.dtype()))
     }
 
     /// Elementwise `>=`.
     #[track_caller]
     pub fn ge(&self, other: impl Operand<Array>) -> Array {
-        compare("ge", &other.beside(self.dtype()), Test::LessOrEqual, self)
+        compare("ge", self, Test::GreaterOrEqual, &other.beside(self.dtype()))
     }
 
     /// Which elements are NaN.

@@ -1,7 +1,7 @@
 //! Making arrays.
 
 use super::elementwise::build;
-use super::{Array, DType, Element, Operand, convert_pair, with_element};
+use super::{Array, DType, Element, Operand, convert_pair, shape, with_element};
 
 impl Array {
     /// An array of `values` in row-major order. They are not copied.
@@ -25,11 +25,13 @@ impl Array {
     }
 
     /// An `f32` array of zeros.
+    #[track_caller]
     pub fn zeros(shape: &[usize]) -> Array {
         Array::full(shape, 0.0)
     }
 
     /// An `f32` array of ones.
+    #[track_caller]
     pub fn ones(shape: &[usize]) -> Array {
         Array::full(shape, 1.0)
     }
@@ -57,6 +59,7 @@ impl Array {
     #[track_caller]
     fn repeated(&self, shape: &[usize]) -> Array {
         assert!(self.numel() == 1, "full: needs one value, not shape {:?}", self.shape());
+        shape::check_countable(shape);
         with_element!(self.dtype(), T => {
             let value = self.storage::<T>()[self.layout.offset];
             build(shape, &|_, out| out.fill(value))

@@ -34,6 +34,11 @@ impl DType {
         assert!(self.is_float(), "{op}: needs floats, not {self}: convert with `.to(DType::F32)`");
     }
 
+    #[track_caller]
+    pub(super) fn check_addable(self, op: &str) {
+        assert!(self != DType::Bool, "{op}: cannot add to bools: convert with `.to(DType::I64)`");
+    }
+
     /// The dtype of a result that needs fractions.
     pub(crate) fn or_float(self) -> DType {
         self.max(DType::F32)

@@ -27,6 +27,7 @@ impl Array {
     #[track_caller]
     pub fn index_add(&self, dim: isize, index: &Array, source: &Array) -> Array {
         let (picks, [_, len, inner], shape) = plan_slices("index_add", self.shape(), dim, index);
+        self.dtype().check_addable("index_add");
         let given = source.shape();
         assert!(given == &*shape, "index_add: the source is {given:?}, but must be {shape:?}");
         let (mut out, source) = (self.clone(), source.to(self.dtype()).contiguous());
@@ -61,6 +62,7 @@ impl Array {
             given == wanted,
             "scatter_add: the source is {given:?}, but the index is {wanted:?}"
         );
+        self.dtype().check_addable("scatter_add");
         let places = places("scatter_add", self.shape(), dim, index);
         let (mut out, source) = (self.clone(), source.to(self.dtype()).contiguous());
         with_number!(self.dtype(), T => {

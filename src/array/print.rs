@@ -16,6 +16,9 @@ impl fmt::Display for Array {
         if self.numel() == 0 {
             return f.write_str("[]");
         }
+        if self.ndim() == 0 && self.dtype().is_float() && f.precision().is_none() {
+            return f.write_str(&lone_float(self.item(), self.dtype()));
+        }
         let cut = |size: usize| self.numel() > SUMMARISE_ABOVE && size > 2 * EDGE;
         let cuts: Vec<bool> = self.shape().iter().map(|&size| cut(size)).collect();
         let mut shown = self.clone();
@@ -27,7 +30,7 @@ impl fmt::Display for Array {
         match cells.as_slice() {
             [cell] if self.ndim() == 0 && cell.ends_with('.') => write!(f, "{cell}0"),
             [cell] if self.ndim() == 0 => f.write_str(cell.trim()),
-            _ => write_block(f, &cells, shown.shape(), &cuts, 1),
+            _ => f.write_str(&block(&cells, shown.shape(), &cuts, 1)),
         }
     }
 }
@@ -45,38 +48,30 @@ impl fmt::Debug for Array {
     }
 }
 
-fn write_block(
-    f: &mut fmt::Formatter,
-    cells: &[String],
-    shape: &[usize],
-    cuts: &[bool],
-    depth: usize,
-) -> fmt::Result {
-    let mut parts: Vec<Option<&[String]>> =
-        cells.chunks(cells.len() / shape[0]).map(Some).collect();
+/// The cells in brackets, for a block that lies `depth` brackets deep.
+fn block(cells: &[String], shape: &[usize], cuts: &[bool], depth: usize) -> String {
+    let part = |cells: &[String]| match shape {
+        [_] => cells[0].clone(),
+        _ => block(cells, &shape[1..], &cuts[1..], depth + 1),
+    };
+    let mut parts: Vec<_> = cells.chunks(cells.len() / shape[0]).map(part).collect();
     if cuts[0] {
-        parts.insert(EDGE, None);
+        parts.insert(EDGE, "...".into());
     }
-    f.write_str("[")?;
-    let mut column = depth;
-    for (i, part) in parts.into_iter().enumerate() {
-        let word = part.map_or("...", |cells| &cells[0]);
-        if i > 0 && shape.len() == 1 && column + 1 + word.len() + depth <= LINE_WIDTH {
-            f.write_str(" ")?;
+    let (mut text, mut column) = (format!("[{}", parts[0]), depth + parts[0].len());
+    for part in &parts[1..] {
+        if shape.len() == 1 && column + 1 + part.len() + depth <= LINE_WIDTH {
+            text.push(' ');
             column += 1;
-        } else if i > 0 {
-            write!(f, "{}{}", "\n".repeat((shape.len() - 1).max(1)), " ".repeat(depth))?;
+        } else {
+            text.truncate(text.trim_end().len());
+            text += &("\n".repeat((shape.len() - 1).max(1)) + &" ".repeat(depth));
             column = depth;
         }
-        column += word.len();
-        match part {
-            Some(cells) if shape.len() > 1 => {
-                write_block(f, cells, &shape[1..], &cuts[1..], depth + 1)?
-            }
-            _ => f.write_str(word)?,
-        }
+        text += part;
+        column += part.len();
     }
-    f.write_str("]")
+    text + "]"
 }
 
 /// Each element as text, all of one width.
@@ -91,18 +86,39 @@ fn cells(array: &Array, digits: usize) -> Vec<String> {
     cells.iter().map(|cell| format!("{cell:>width$}")).collect()
 }
 
+/// The size from which floats are written in scientific notation.
+fn too_large(dtype: DType, lone: bool) -> f64 {
+    match (dtype, lone) {
+        (DType::F32, _) => 1e6,
+        (_, false) => 1e8,
+        (_, true) => 1e16,
+    }
+}
+
+/// A 0-d float, with every digit that it takes to identify it.
+fn lone_float(x: f64, dtype: DType) -> String {
+    let scientific = x != 0.0 && !(1e-4..too_large(dtype, true)).contains(&x.abs());
+    match float_parts(x, dtype, scientific, usize::MAX) {
+        (word, ..) if !x.is_finite() => word.to_lowercase(),
+        (whole, fraction, _) if !scientific => format!("{whole}.{fraction:0<1}"),
+        (whole, fraction, power) if fraction.is_empty() => format!("{whole}e{power:+03}"),
+        (whole, fraction, power) => format!("{whole}.{fraction}e{power:+03}"),
+    }
+}
+
 /// Floats with their points lined up, in scientific notation if their sizes call for it.
 fn float_cells(values: &[f64], dtype: DType, digits: usize) -> Vec<String> {
-    let sizes = || values.iter().map(|x| x.abs()).filter(|x| x.is_normal());
+    let sizes = || values.iter().map(|x| x.abs()).filter(|x| x.is_finite() && *x > 0.0);
     let (least, most) = (sizes().fold(f64::MAX, f64::min), sizes().fold(0.0, f64::max));
-    let too_large = if dtype == DType::F32 { 1e6 } else { 1e8 };
-    let scientific = most >= too_large || least < 1e-4 || most / least > 1e3;
+    let too_small = if dtype == DType::F32 { f64::from(1e-4f32) } else { 1e-4 };
+    let scientific = most >= too_large(dtype, false) || least < too_small || most / least > 1e3;
 
     let parts: Vec<_> = values.iter().map(|&x| float_parts(x, dtype, scientific, digits)).collect();
     let width = parts.iter().map(|(_, fraction, _)| fraction.len()).max().unwrap_or(0);
+    let power_width = if parts.iter().any(|(_, _, power)| power.abs() >= 100) { 4 } else { 3 };
     let cell = |(x, (whole, fraction, power)): (&f64, (String, String, i32))| match x {
         x if !x.is_finite() => x.to_string().to_lowercase(),
-        _ if scientific => format!("{whole}.{fraction:0<width$}e{power:+03}"),
+        _ if scientific => format!("{whole}.{fraction:0<width$}e{power:+0power_width$}"),
         _ => format!("{whole}.{fraction:<width$}"),
     };
     values.iter().zip(parts).map(cell).collect()

@@ -64,6 +64,8 @@ impl Array {
     /// The variances over `dims`: squared deviations summed, and divided by `count - correction`.
     #[track_caller]
     pub fn var_dim(&self, dims: impl Axes, correction: usize, keepdim: bool) -> Array {
+        self.dtype().check_float("var");
+        shape::reduced_dims("var", dims.as_dims(), self.shape());
         let squares = (self - self.mean_dim(&dims, true)).square().sum_dim(&dims, keepdim);
         let count = self.numel() / squares.numel().max(1);
         squares / count.saturating_sub(correction)

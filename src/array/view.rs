@@ -26,7 +26,8 @@ impl Array {
     pub fn reshape<I: Integer>(&self, shape: &[I]) -> Array {
         let wanted: smallvec::SmallVec<[isize; 4]> =
             shape.iter().map(|&size| shape::signed(size)).collect();
-        match shape::infer_shape(&wanted, self.numel()) {
+        let countable = shape::is_countable(wanted.iter().map(|size| size.unsigned_abs()));
+        match countable.then(|| shape::infer_shape(&wanted, self.numel())).flatten() {
             Some(shape) => self.reshaped(&shape),
             None => panic!(
                 "reshape: cannot turn {:?} into {shape:?}: the sizes must multiply to {}, with at most one -1 and no 0 beside it",
@@ -114,7 +115,13 @@ impl Array {
                 _ => panic!("expand: cannot broadcast {:?} to {shape:?}", self.shape()),
             });
         }
-        self.with_layout(self.expanded_layout("expand", &sizes))
+        shape::check_countable(&sizes);
+        self.expanded("expand", &sizes)
+    }
+
+    #[track_caller]
+    pub(crate) fn expanded(&self, op: &str, shape: &[usize]) -> Array {
+        self.with_layout(self.expanded_layout(op, shape))
     }
 
     #[track_caller]

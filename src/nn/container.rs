@@ -7,7 +7,14 @@ use super::{Forward, Member, Members, Mode, Module};
 use crate::autograd::{Tensor, watch};
 
 /// A module with a [`Forward`], which is what a [`Sequential`] holds.
-pub trait Layer: Module + Forward {}
+pub trait Layer: Module + Forward {
+    /// `forward`, keeping the caller's line for panics, which a `dyn` call would lose.
+    #[doc(hidden)]
+    #[track_caller]
+    fn forward_for_caller(&self, x: &Tensor) -> Tensor {
+        self.forward(x)
+    }
+}
 
 impl<L: Module + Forward> Layer for L {}
 
@@ -102,7 +109,7 @@ impl Forward for Sequential {
         let (mut x, caller) = (x.clone(), watch::user_location());
         for layer in &self.layers {
             watch::continue_at(caller);
-            x = layer.forward(&x);
+            x = layer.forward_for_caller(&x);
         }
         x
     }

@@ -40,6 +40,17 @@ pub(crate) fn broadcast(op: &str, a: &[usize], b: &[usize]) -> Dims {
     }
 }
 
+/// Whether sizes can be multiplied, in any order, without overflow.
+pub(crate) fn is_countable(sizes: impl IntoIterator<Item = usize>) -> bool {
+    let grow = |count: isize, size: usize| count.checked_mul(size.max(1).try_into().ok()?);
+    sizes.into_iter().try_fold(1, grow).is_some()
+}
+
+#[track_caller]
+pub(crate) fn check_countable(shape: &[usize]) {
+    assert!(is_countable(shape.iter().copied()), "shape {shape:?} has too many elements");
+}
+
 /// The shape of `numel` elements that `wanted` describes, or `None` if there is not exactly one.
 ///
 /// One entry may be -1, and stands for the size that makes the count right: `[2, -1]` of 6

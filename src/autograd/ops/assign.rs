@@ -56,7 +56,7 @@ impl Tensor {
     #[track_caller]
     fn write(&self, op: &'static str, region: Layout, source: &Tensor) {
         // Checked here so that the panic names the caller's line.
-        let values = source.value().expand(&region.shape);
+        let values = source.value().expanded(op, &region.shape);
         if !is_grad_enabled() || !(self.requires_grad() || source.requires_grad()) {
             return self.update(|value| value.write(&region, &values));
         }

@@ -23,7 +23,12 @@ impl Tensor {
     #[track_caller]
     pub fn stack(tensors: &[impl Borrow<Tensor>], dim: isize) -> Tensor {
         shape::check_stackable(tensors.iter().map(|x| x.borrow().shape()), dim);
-        Tensor::cat(&tensors.iter().map(|x| x.borrow().unsqueeze(dim)).collect::<Vec<_>>(), dim)
+        // Loops here and below, since a closure would hide the caller's line from the ops in it.
+        let mut slices = Vec::with_capacity(tensors.len());
+        for x in tensors {
+            slices.push(x.borrow().unsqueeze(dim));
+        }
+        Tensor::cat(&slices, dim)
     }
 
     /// Cuts `dim` into views of `size` elements. The last may be smaller.
@@ -36,7 +41,7 @@ impl Tensor {
     #[track_caller]
     pub fn chunk(&self, chunks: usize, dim: isize) -> Vec<Tensor> {
         assert!(chunks > 0, "chunk: needs at least one chunk");
-        match self.size(dim) {
+        match self.shape()[shape::existing_dim("chunk", dim, self.shape())] {
             0 => self.split_with_sizes(&vec![0; chunks], dim),
             size => self.split(size.div_ceil(chunks), dim),
         }
@@ -45,7 +50,11 @@ impl Tensor {
     /// Every [`select`](Self::select) of `dim`, in order. It undoes [`stack`](Self::stack).
     #[track_caller]
     pub fn unbind(&self, dim: isize) -> Vec<Tensor> {
-        (0..self.size(dim)).map(|index| self.select(dim, index)).collect()
+        let mut slices = Vec::new();
+        for index in 0..self.shape()[shape::existing_dim("unbind", dim, self.shape())] {
+            slices.push(self.select(dim, index));
+        }
+        slices
     }
 
     /// Copies of this tensor side by side, `counts[i]` of them along dim `i`. Extra counts at the
@@ -66,9 +75,10 @@ impl Tensor {
     /// Cuts `dim` into views of the given sizes.
     #[track_caller]
     pub fn split_with_sizes(&self, sizes: &[usize], dim: isize) -> Vec<Tensor> {
-        shape::pieces(sizes, dim, self.shape())
-            .into_iter()
-            .map(|range| self.slice(dim, range))
-            .collect()
+        let mut pieces = Vec::with_capacity(sizes.len());
+        for range in shape::pieces(sizes, dim, self.shape()) {
+            pieces.push(self.slice(dim, range));
+        }
+        pieces
     }
 }

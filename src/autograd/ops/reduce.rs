@@ -76,6 +76,8 @@ impl Tensor {
     /// A correction of 1 gives the unbiased variance, and 0 the biased one.
     #[track_caller]
     pub fn var_dim(&self, dims: impl Axes, correction: usize, keepdim: bool) -> Tensor {
+        self.dtype().check_float("var");
+        shape::reduced_dims("var", dims.as_dims(), self.shape());
         let squares = (self - self.mean_dim(&dims, true)).square().sum_dim(&dims, keepdim);
         &squares / (self.numel() / squares.numel().max(1)).saturating_sub(correction)
     }
