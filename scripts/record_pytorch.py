@@ -47,7 +47,7 @@ def parse(text: str, floats: torch.dtype) -> torch.Tensor:
 def record(result: Any) -> str:
     """A result as text. A long one is folded into a few sums in which every element counts."""
     if isinstance(result, str):
-        result = torch.tensor(list(result.encode()))
+        return result
     if not isinstance(result, torch.Tensor):
         result = torch.tensor(result, dtype=torch.float64)
     values = result.detach().double().flatten()

@@ -3,12 +3,23 @@
 
 mod pytorch;
 
+mod data;
+#[cfg(feature = "download")]
+mod download;
 mod elementwise;
+mod graph;
 mod images;
 mod layers;
 mod losses;
+mod messages;
 mod optimizers;
+mod printing;
+mod properties;
+mod random;
 mod reductions;
+mod threads;
+#[path = "../../examples/tour.rs"]
+mod tour;
 mod views;
 
 mod attention;

@@ -67,6 +67,8 @@ impl<R: Results> Results for Vec<R> {
 /// Runs a case afresh on inputs whose floats have the given dtype.
 type Run<'a> = &'a dyn Fn(&[Tensor], DType) -> (Vec<Tensor>, Option<Box<dyn Module>>);
 
+type Judge<'a> = &'a dyn Fn(DType, &str) -> Result<(), String>;
+
 /// One test's file of answers. Dropping it fails the test if any case disagreed.
 pub struct PyTorch {
     answers: Value,
@@ -145,7 +147,24 @@ impl PyTorch {
         }
     }
 
+    /// Compares the text that `code` makes of each input with the text that `print` makes.
+    pub fn prints(&mut self, input_sets: &[Vec<Array>], code: &str, print: fn(&Array) -> String) {
+        for inputs in input_sets {
+            self.ask(code, Value::Null, inputs, &|floats, answer| {
+                let text = print(&with_floats(&inputs[0], floats));
+                if text == answer { Ok(()) } else { Err(format!("\n{text}\nis not\n{answer}")) }
+            });
+        }
+    }
+
     fn compare(&mut self, code: &str, module: Value, inputs: &[Array], run: Run) {
+        self.ask(code, module, inputs, &|floats, answer| {
+            on_each_layout(inputs, floats, run, answer)
+        });
+    }
+
+    /// Has `judge` consider the answer for each float dtype.
+    fn ask(&mut self, code: &str, module: Value, inputs: &[Array], judge: Judge) {
         let title = module["code"].as_str().map_or(code.into(), |m| format!("m = {m}; {code}"));
         let texts: Vec<_> = inputs.iter().map(record::to_text).collect();
         let shapes: String = inputs.iter().map(|x| format!("{:?}", x.shape())).collect();
@@ -155,8 +174,16 @@ impl PyTorch {
                 json!({"title": title, "key": key, "code": code, "inputs": texts, "module": module}),
             );
         }
-        if let Err(fault) = compare_runs(&self.answers[&title][&key], inputs, run) {
-            self.faults.push(format!("{title} on {key}: {fault}"));
+        let answers = &self.answers[&title][&key];
+        let Some(wide) = answers[0].as_str() else {
+            return self.faults.push(format!("{title} on {key}: run scripts/record_pytorch.py"));
+        };
+        // The answer in f32 is recorded only if it differs by more than rounding.
+        let narrow = answers[1].as_str().map_or(wide.replace("float64", "float32"), String::from);
+        for (floats, answer) in [(DType::F64, wide), (DType::F32, &narrow)] {
+            if let Err(fault) = judge(floats, answer) {
+                return self.faults.push(format!("{title} on {key} in {floats}: {fault}"));
+            }
         }
     }
 }
@@ -172,26 +199,25 @@ impl Drop for PyTorch {
     }
 }
 
-fn compare_runs(answers: &Value, inputs: &[Array], run: Run) -> Result<(), String> {
-    let wide = answers[0].as_str().ok_or("no answer yet: run scripts/record_pytorch.py")?;
-    let narrow = answers[1].as_str().map_or(wide.replace("float64", "float32"), String::from);
-    for (floats, answer) in [(DType::F64, wide), (DType::F32, &narrow)] {
-        let convert = |x: &Array| if x.dtype().is_float() { x.to(floats) } else { x.clone() };
-        let stored: Vec<_> = inputs.iter().map(|x| layouts(&convert(x))).collect();
-        for layout in 0..4 {
-            let leaf = |stored: &[(_, Array); 4]| {
-                let x = Tensor::new(stored[layout].1.clone());
-                if x.dtype().is_float() { x.with_grad() } else { x }
-            };
-            let leaves: Vec<_> = stored.iter().map(leaf).collect();
-            let outcome = match caught(|| results_and_gradients(&leaves, floats, run)) {
-                Ok(results) => record::compare(&results, answer, floats),
-                Err(_) if answer == "error" => Ok(()),
-                Err(message) => Err(format!("forge panics ({message}), but PyTorch: {answer}")),
-            };
-            let how = stored.first().map_or("", |stored| stored[layout].0);
-            outcome.map_err(|fault| format!("{floats}, {how}: {fault}"))?;
-        }
+fn with_floats(x: &Array, floats: DType) -> Array {
+    if x.dtype().is_float() { x.to(floats) } else { x.clone() }
+}
+
+fn on_each_layout(inputs: &[Array], floats: DType, run: Run, answer: &str) -> Result<(), String> {
+    let stored: Vec<_> = inputs.iter().map(|x| layouts(&with_floats(x, floats))).collect();
+    for layout in 0..4 {
+        let leaf = |stored: &[(_, Array); 4]| {
+            let x = Tensor::new(stored[layout].1.clone());
+            if x.dtype().is_float() { x.with_grad() } else { x }
+        };
+        let leaves: Vec<_> = stored.iter().map(leaf).collect();
+        let outcome = match caught(|| results_and_gradients(&leaves, floats, run)) {
+            Ok(results) => record::compare(&results, answer, floats),
+            Err(_) if answer == "error" => Ok(()),
+            Err(message) => Err(format!("forge panics ({message}), but PyTorch: {answer}")),
+        };
+        let how = stored.first().map_or("", |stored| stored[layout].0);
+        outcome.map_err(|fault| format!("{how}: {fault}"))?;
     }
     Ok(())
 }
