@@ -99,7 +99,7 @@ impl Stack {
     /// numbers of rows in the model's embeddings and heads.
     pub(super) fn check(&self, tables: &[Named<usize>]) -> Result<f64, Error> {
         let Stack { width, heads, hidden, layers } = *self;
-        for &(name, size) in [width, heads, hidden, layers].iter().chain(tables) {
+        for &(name, size) in [width, heads, hidden].iter().chain(tables) {
             ensure!(size > 0, "{name} must be at least 1");
         }
         ensure!(layers.1 <= 1000, "{} is {}, but at most 1000 are supported", layers.0, layers.1);

@@ -1,6 +1,6 @@
 //! GPT: a Transformer that predicts each next token.
 
-use super::config::{Activation, Error, Json, Stack, check_chance, check_eps};
+use super::config::{Activation, Error, Json, Stack, check_chance, check_eps, ensure};
 use super::decode::Decoder;
 use crate::autograd::{Tensor, no_grad};
 use crate::module;
@@ -79,6 +79,7 @@ impl GptConfig {
 
     /// Roughly how many parameters these settings make, if they can be built.
     pub(super) fn check(&self) -> Result<f64, Error> {
+        ensure!(self.n_layer > 0, "n_layer must be at least 1");
         check_chance("resid_pdrop", self.resid_pdrop)?;
         check_eps("layer_norm_epsilon", self.layer_norm_epsilon)?;
         let stack = Stack {

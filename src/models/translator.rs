@@ -53,6 +53,7 @@ impl TranslatorConfig {
     }
 
     fn check(&self) -> Result<(), Error> {
+        ensure!(self.num_layers > 0, "num_layers must be at least 1");
         check_chance("dropout", self.dropout)?;
         let stack = Stack {
             width: ("d_model", self.d_model),

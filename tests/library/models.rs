@@ -174,7 +174,8 @@ fn a_wrong_setting_is_named() {
             for value in [json!(-1), json!(2.5), json!("4"), json!(null)] {
                 assert!(fault(key, value).contains(key));
             }
-            for size in [0, 1 << 40, u64::MAX] {
+            let too_few = (key != "num_hidden_layers").then_some(0);
+            for size in [1 << 40, u64::MAX].into_iter().chain(too_few) {
                 assert!(!fault(key, size.into()).is_empty());
             }
         }

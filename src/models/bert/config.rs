@@ -16,7 +16,7 @@ pub struct BertConfig {
     pub type_vocab_size: usize,
     /// The width of each position's vector.
     pub hidden_size: usize,
-    /// The number of layers.
+    /// The number of layers. With none, the model is just its embeddings.
     pub num_hidden_layers: usize,
     /// The number of attention heads.
     pub num_attention_heads: usize,

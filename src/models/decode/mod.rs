@@ -3,6 +3,9 @@
 mod sample;
 mod search;
 
+// For the course's tests, which choose the random number.
+#[doc(hidden)]
+pub use sample::draw;
 pub use sample::{Sampler, generate};
 pub use search::{Hypothesis, beam_search, greedy};
 

@@ -131,7 +131,7 @@ fn token_probabilities(logits: &[f64], temperature: f64, top_k: Option<usize>) -
 /// Give each index a stretch of `[0, 1)` as long as its probability. An index of probability 0 must
 /// never come out, even if `uniform` is 0, or if rounding leaves the sum a little short of it.
 // EXERCISE draw_token
-fn draw(probabilities: &[f64], uniform: f64) -> usize {
+pub fn draw(probabilities: &[f64], uniform: f64) -> usize {
     let (mut chosen, mut covered) = (0, 0.0);
     for (index, &probability) in probabilities.iter().enumerate() {
         if probability > 0.0 && covered <= uniform {
