@@ -24,7 +24,7 @@ struct Flags {
     #[arg(long, default_value_t = 10_000, value_parser = cli::count)]
     pairs: usize,
     /// How many times to go through them
-    #[arg(long, default_value_t = 5, value_parser = cli::count)]
+    #[arg(long, default_value_t = 3, value_parser = cli::count)]
     epochs: usize,
     /// Decides the starting weights and the order of the examples
     #[arg(long, default_value_t = 0)]

@@ -3,5 +3,6 @@
 // Each example compiles this module for itself, and uses only a part of it.
 #![allow(dead_code)]
 
+mod download;
 pub mod published;
 pub mod tokenizer;

@@ -2,11 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use forge::state::StateDict;
-use hf_hub::Cache;
-use hf_hub::api::sync::{ApiBuilder, ApiError};
 
+use super::download;
 use crate::sequences::read_text;
 
 pub enum Published {
@@ -32,31 +31,14 @@ impl Published {
         Ok(Published::Hub(name.into()))
     }
 
-    /// One of these files, if the model has any. They are in order of preference, but one that is
-    /// in the cache already wins, so that a model that has run once needs no network.
+    /// One of these files, if the model has any. They are in order of preference.
     pub fn find(&self, files: &[&str]) -> Result<Option<PathBuf>> {
-        let name = match self {
-            Published::Hub(name) => name,
+        match self {
+            Published::Hub(name) => download::first_of(name, files),
             Published::Folder(folder) => {
-                return Ok(files.iter().map(|file| folder.join(file)).find(|path| path.is_file()));
-            }
-        };
-        let cache = Cache::from_env().model(name.clone());
-        if let Some(path) = files.iter().find_map(|file| cache.get(file)) {
-            return Ok(Some(path));
-        }
-        let model = ApiBuilder::from_env().with_retries(3).build()?.model(name.clone());
-        for file in files {
-            match model.download(file) {
-                Ok(path) => return Ok(Some(path)),
-                Err(error) => match status(&error) {
-                    Some(404) => continue,
-                    Some(401 | 403) => bail!("{name} is no folder, and no public model on the hub"),
-                    _ => bail!("cannot download {file} of {name}: {error}"),
-                },
+                Ok(files.iter().map(|file| folder.join(file)).find(|path| path.is_file()))
             }
         }
-        Ok(None)
     }
 
     /// [`find`](Self::find), for a file that must be there.
@@ -88,14 +70,4 @@ pub fn read<T, E: Into<anyhow::Error>>(
 ) -> Result<T> {
     parse(&read_text(path)?)
         .map_err(|error| error.into().context(format!("cannot use {}", path.display())))
-}
-
-fn status(error: &ApiError) -> Option<u16> {
-    match error {
-        ApiError::RequestError(error) => match **error {
-            ureq::Error::Status(code, _) => Some(code),
-            ureq::Error::Transport(_) => None,
-        },
-        _ => None,
-    }
 }

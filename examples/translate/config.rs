@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use forge::models::TranslatorConfig;
 use serde::Deserialize;
 
@@ -55,7 +55,7 @@ pub struct Training {
 
 impl Default for Training {
     fn default() -> Self {
-        Training { epochs: 5, batch_size: 32, lr: 3e-3, seed: 0 }
+        Training { epochs: 3, batch_size: 32, lr: 3e-3, seed: 0 }
     }
 }
 
@@ -88,8 +88,12 @@ impl Default for Dataset {
 impl Config {
     pub fn read(path: &Path) -> Result<Config> {
         published::read(path, |yaml| {
-            let config = serde_saphyr::from_str::<Config>(yaml);
-            let config = config.map_err(|error| anyhow!("{}", error.without_snippet()))?;
+            let config = serde_saphyr::from_str::<Option<Config>>(yaml).map_err(|error| {
+                let number = error.location().map_or(0, |place| place.line() as usize);
+                let line = yaml.lines().nth(number.wrapping_sub(1)).unwrap_or_default();
+                anyhow!("{}: {:?}", error.without_snippet(), line.trim())
+            })?;
+            let config = config.context("it is empty")?;
             config.check().map(|()| config)
         })
     }

@@ -10,7 +10,7 @@ model:
   preload: null     # `latest`, or a name in that folder such as `epoch-3`
 
 training:
-  epochs: 5
+  epochs: 3
   batch_size: 32
   lr: 0.003
   seed: 0

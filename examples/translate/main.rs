@@ -85,6 +85,7 @@ fn train(config: &Config, outputs: &Outputs) -> Result<()> {
     let Config { model: config::Model { folder, .. }, training, dataset } = config;
     let preloaded = Preloaded::find(&config.model)?;
     let [train, test] = translation::split(pairs::load(dataset)?)?;
+    println!("{}: {:?}  {}: {:?}", dataset.src_lang, train[0].0, dataset.tgt_lang, train[0].1);
     std::fs::create_dir_all(folder).with_context(|| format!("cannot make {}", folder.display()))?;
     cli::check_writable(&weights::epoch_path(folder, 1))?;
 

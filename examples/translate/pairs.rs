@@ -17,7 +17,7 @@ pub fn load(dataset: &Dataset) -> Result<Vec<Pair>> {
 
 /// Each line is a source, a tab and a target, and perhaps another tab and a credit.
 ///
-/// Quotes are part of a sentence. A first line that names the two languages says which is which.
+/// A first line that names the two languages says which is which.
 fn parse(text: &str, dataset: &Dataset) -> Result<Vec<Pair>> {
     let mut pairs = Vec::new();
     for (number, line) in (1..).zip(text.replace("\r\n", "\n").split(['\n', '\r'])) {
@@ -33,6 +33,7 @@ fn parse(text: &str, dataset: &Dataset) -> Result<Vec<Pair>> {
             _ => bail!("line {number} has {} columns, but there may be 2 or 3", cells.len()),
         }
     }
+    unquote(&mut pairs);
     let is_header = |pairs: &[Pair], left: &str, right: &str| {
         pairs
             .first()
@@ -45,6 +46,20 @@ fn parse(text: &str, dataset: &Dataset) -> Result<Vec<Pair>> {
         pairs.remove(0);
     }
     Ok(pairs)
+}
+
+/// Takes off a spreadsheet's quotes, which are around every sentence, or around those whose own
+/// quotes it doubled. Any others are part of the sentence.
+fn unquote(pairs: &mut [Pair]) {
+    fn inside(cell: &str) -> Option<&str> {
+        cell.strip_prefix('"')?.strip_suffix('"')
+    }
+    let all = pairs.iter().all(|(a, b)| inside(a).and(inside(b)).is_some());
+    for cell in pairs.iter_mut().flat_map(|(a, b)| [a, b]) {
+        if let Some(text) = inside(cell).filter(|text| all || text.contains("\"\"")) {
+            *cell = tidy(&text.replace("\"\"", "\""));
+        }
+    }
 }
 
 /// One plain space between words, and none around them.
