@@ -45,7 +45,7 @@ def epoch() -> Case:
     weight = start.clone().requires_grad_()
     optimizer = torch.optim.SGD([weight], lr=0.5)
     before, after, grads = [], [], []
-    for inputs, targets in zip(x.split(4), labels.split(4), strict=True):
+    for inputs, targets in zip(torch.split(x, 4), torch.split(labels, 4), strict=True):
         optimizer.zero_grad()
         loss = F.cross_entropy(inputs @ weight.T, targets)
         torch.autograd.backward(loss)
