@@ -5,6 +5,7 @@ import argparse
 import tempfile
 import warnings
 from pathlib import Path
+from typing import Any
 
 import torch
 import transformers
@@ -25,14 +26,15 @@ def check_tagger(folder: Path, trained: bool) -> None:
     sizes = {"vocab_size": 30, "hidden_size": 8, "intermediate_size": 12, "max_position_embeddings": 16}
     layout = {"num_hidden_layers": 2, "num_attention_heads": 2, "architectures": ["BertForTokenClassification"]}
     config = transformers.BertConfig.from_dict(sizes | layout)
-    model = transformers.AutoModelForTokenClassification.from_config(config, attn_implementation="eager").eval()
+    tagger: Any = transformers.AutoModelForTokenClassification
+    model = tagger.from_config(config, attn_implementation="eager").eval()
     for parameter in model.parameters() if trained else []:
         torch.nn.init.normal_(parameter)
     config.save_pretrained(folder)
     torch.onnx.export(model, (torch.randint(30, (1, 5)),), folder / "model.onnx", dynamo=False)
 
     convert(folder / "model.onnx", folder / "config.json", folder)
-    loaded, report = transformers.AutoModelForTokenClassification.from_pretrained(folder, output_loading_info=True)
+    loaded, report = tagger.from_pretrained(folder, output_loading_info=True)
     assert not any(report.values()), report
     torch.testing.assert_close(loaded.state_dict(), model.state_dict(), atol=0, rtol=0)
     print(f"transformers loads a converted {'trained' if trained else 'fresh'} tagger strictly, with its values")
