@@ -1,0 +1,99 @@
+//! A Transformer's block. `residual` is reached only through it, so these tests need both.
+
+use forge::prelude::*;
+use forge_harness::{suspect, value};
+
+use crate::from_pytorch::{Case, FLOATS};
+use crate::layers::{
+    check_a_quarter_is_dropped, check_all_gradients, check_dtype, compare, fill_with_zeros_but,
+    in_steps, loaded,
+};
+use crate::recorded;
+use crate::support::leaf;
+
+/// A block in evaluation mode, and what PyTorch's gives.
+fn block(norm_first: bool, dropout: f64, dtype: DType) -> (TransformerEncoderLayer, Case) {
+    let layer = TransformerEncoderLayer::new(8, 2, 7).norm_first(norm_first).dropout(dropout);
+    let case = recorded(if norm_first { "norm first" } else { "norm last" });
+    (loaded(layer, &recorded("block weights"), dtype), case)
+}
+
+fn check_order(norm_first: bool, misplaced: &str) {
+    let mistakes = [
+        ("other order", "that is the result for the other value of `norm_first`"),
+        ("no sum", "the part's output must be added to x"),
+        ("norm misplaced", misplaced),
+        ("norms swapped", "`norm1` goes with attention, and `norm2` with the feed-forward network"),
+        ("one norm", "the feed-forward network has a norm of its own, `norm2`"),
+        ("causal", "the block must use the mask that it is given"),
+    ];
+    for (dtype, _) in FLOATS {
+        let (layer, case) = block(norm_first, 0.0, dtype);
+        let y = layer.forward(&case.tensor("x", dtype), &AttentionMask::none());
+        check_dtype("the block's output", &y, dtype);
+        compare("the block's output", &y, &case, &mistakes)
+            .input("norm_first", norm_first)
+            .otherwise("each part works on the input that `residual` hands it, and the second follows the first")
+            .expect(case.values("y"));
+    }
+}
+
+pub fn residual_normalises_the_sum() {
+    check_order(false, "the norm is applied to the sum, and not to the part's output alone");
+}
+
+pub fn residual_normalises_the_input() {
+    check_order(true, "the part's output is added to the plain x, and not to the normalised one");
+}
+
+pub fn residual_drops_only_the_parts_output() {
+    manual_seed(0);
+    for norm_first in [false, true] {
+        let (layer, case) = block(norm_first, 1.0, DType::F64);
+        let run = || layer.forward(&case.tensor("x", DType::F64), &AttentionMask::none());
+        compare("the output in evaluation, with a dropout of 1", &run(), &case, &[])
+            .input("norm_first", norm_first)
+            .otherwise("dropout is off in evaluation: pass on whether the layer is training")
+            .expect(case.values("y"));
+        layer.train();
+        compare("the output in training, with a dropout of 1", &run(), &case, &[])
+            .input("norm_first", norm_first)
+            .otherwise("in training, dropout acts on each part's output, and x passes untouched")
+            .expect(case.values("all dropped"));
+
+        // All that this layer adds to its input is one part's bias of ones.
+        let layer = TransformerEncoderLayer::new(64, 1, 1).norm_first(norm_first).dropout(0.25);
+        for bias in ["out_proj.bias", "linear2.bias"] {
+            fill_with_zeros_but(&layer, &[bias, "norm1.weight", "norm2.weight"]);
+            let y = layer.forward(&Tensor::zeros(&[20, 5, 64]), &AttentionMask::none());
+            check_a_quarter_is_dropped("a part's output", &y);
+        }
+    }
+}
+
+pub fn block_uses_its_mask_and_cache() {
+    for norm_first in [false, true] {
+        let (layer, case) = block(norm_first, 0.0, DType::F64);
+        let (x, mask) = (case.tensor("x", DType::F64), AttentionMask::causal());
+        let unmasked = [("y", "the mask was not passed on")];
+        compare("the output under a causal mask", &layer.forward(&x, &mask), &case, &unmasked)
+            .expect(case.values("causal"));
+
+        let advice = "call `self_attn.forward_cached` once, with the cache that you were given";
+        suspect(advice);
+        let mut cache = KvCache::new();
+        let y = in_steps(&x, &[2, 1, 2], |x| layer.forward_cached(x, &mask, &mut cache));
+        value("the length of the cache after 5 positions", cache.len()).otherwise(advice).expect(5);
+        compare("the output in steps", &y, &case, &[])
+            .otherwise(advice)
+            .expect(case.values("causal"));
+    }
+}
+
+pub fn block_passes_gradients_back() {
+    for norm_first in [false, true] {
+        let (layer, x) = (block(norm_first, 0.0, DType::F64).0, leaf(1, &[1, 3, 8]));
+        let forward = || layer.forward(&x, &AttentionMask::causal());
+        check_all_gradients("the block", &layer, &[("x", &x)], forward);
+    }
+}
