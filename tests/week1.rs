@@ -33,6 +33,7 @@ fn elements(x: &Array) -> Vec<i64> {
 /// Requires the panic that the library makes of an exercise's `None`, and no other.
 #[track_caller]
 fn refused(what: &str, words: &str, advice: &str, work: impl FnOnce() -> Array) {
+    // A wrong success becomes a panic too, so that one comparison can show either.
     let message = panics(what, || panic!("it gave shape {:?}", work().shape()));
     value(format!("the outcome of {what}"), message)
         .otherwise(format!("the answer should be None: {advice}"))

@@ -72,7 +72,7 @@ impl Gradients<'_> {
         self.check();
         let upstream = leaf(102, (self.forward)().shape());
         let mut inputs: Vec<_> = self.inputs.iter().map(|(name, x)| (*name, x)).collect();
-        inputs.push(("the first upstream gradient", &upstream));
+        inputs.push(("the first seed", &upstream));
         for (name, x) in &self.inputs {
             let slope = || {
                 let pass = Backward::of(&(self.forward)()).seed(&upstream).create_graph(true);

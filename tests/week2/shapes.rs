@@ -202,17 +202,19 @@ pub fn gather_sends_gradients_back() {
     let advice = "start from zeros in the input's shape, and send each gradient back along `dim`";
     suspect(advice);
     let (x, index) = (leaf(1, &[2, 3]), Tensor::new([[2i64], [1]]));
+    x.gather(1, &index).backward_with(&Tensor::new([[0.1], [0.7]]));
+    numbers("the gradient of x, for the index [[2], [1]]", grad_of("x", &x))
+        .tolerance(1e-12)
+        .mistake([0f32, 0.0, 0.1, 0.0, 0.7, 0.0], "it was rounded to f32: mind the zeros' dtype")
+        .otherwise(advice)
+        .expect([0.0, 0.0, 0.1, 0.0, 0.7, 0.0]);
+
     gradients("gather along dim 1", &[("x", &x)], || x.gather(1, &index))
         .otherwise(advice)
         .check_second();
     let rows = Tensor::new([[1i64, 0, 1]]);
     gradients("gather along dim 0", &[("x", &x)], || x.gather(0, &rows)).otherwise(advice).check();
 
-    x.gather(1, &index).backward_with(&Tensor::new([[0.1], [0.7]]));
-    numbers("an f64 gradient", grad_of("x", &x))
-        .tolerance(1e-12)
-        .otherwise("it was rounded to f32: the zeros must have the gradient's dtype")
-        .expect([0.0, 0.0, 0.1, 0.0, 0.7, 0.0]);
     expect_op("gather", &[&x, &index], x.value().gather(1, &index.value()), || x.gather(1, &index));
 }
 

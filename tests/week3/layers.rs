@@ -259,7 +259,7 @@ pub fn dropout_zeroes_some_and_scales_the_rest() {
         numbers(format!("the share of zeros for p = {p}"), share(&y.eq(0)))
             .tolerance(0.006)
             .mistake(1.0 - p, "you keep with chance p, but p is the chance of a zero")
-            .otherwise("compare uniform values from `generator.rand` with p")
+            .otherwise("give each element a draw of its own from `generator.rand`, and compare that with p")
             .expect(p);
         let factors = (&y / &x).masked_select(&y.ne(0));
         numbers(
