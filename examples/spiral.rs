@@ -14,7 +14,7 @@ use forge::prelude::*;
 #[command(name = "spiral")]
 struct Flags {
     /// How many times to go through the points
-    #[arg(long, default_value_t = 200, value_parser = cli::count)]
+    #[arg(long, default_value_t = 100, value_parser = cli::count)]
     epochs: usize,
     /// The size of a step, as a multiple of the gradient
     #[arg(long, default_value_t = 0.05, value_parser = cli::positive, allow_negative_numbers = true)]
