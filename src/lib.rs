@@ -1,7 +1,8 @@
 //! A small deep-learning framework for the CPU, with PyTorch's numerics and checkpoints.
 //!
 //! Each module uses only those before it: [`mod@array`], [`autograd`], [`state`], [`nn`],
-//! [`optim`], [`data`], [`train`], [`checkpoint`], [`models`].
+//! [`optim`], [`data`], [`train`], [`checkpoint`], [`models`], [`viz`]. Start with [`Tensor`] and
+//! [`nn::Module`].
 
 pub mod array;
 pub mod autograd;
