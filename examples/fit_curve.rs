@@ -5,7 +5,7 @@ mod common;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use common::cli;
 use forge::autograd::gradcheck;
 use forge::viz::Graph;
@@ -83,6 +83,7 @@ fn run(flags: Flags) -> Result<()> {
 
     for step in 0..flags.steps {
         let loss = loss(&weights);
+        ensure!(loss.isfinite().all(), "the loss blew up at step {step}: try a smaller --lr");
         if step % flags.steps.div_ceil(5) == 0 {
             println!("step {step:>5}  loss {:.4}", loss.item::<f64>());
         }
