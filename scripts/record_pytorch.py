@@ -71,7 +71,7 @@ def answer(question: Question, floats: torch.dtype) -> str:
     inputs = [parse(text, floats) for text in question["inputs"]]
     leaves = [x.requires_grad_() for x in inputs if x.is_floating_point()]
     names: dict[str, Any] = {"torch": torch, "nn": torch.nn, "F": torch.nn.functional}
-    names |= {"numpy": numpy, "inf": math.inf, **dict(zip("abcdef", inputs))}
+    names |= {"numpy": numpy, "inf": math.inf, **dict(zip("abcdef", inputs, strict=False))}
     buffers = []
     if module := question["module"]:
         m = names["m"] = evaluate(module["code"], names).to(floats)
@@ -105,7 +105,7 @@ def agree(first: str, second: str, tolerance: float) -> bool:
             atol=allowed,
             equal_nan=True,
         )
-        for (kind, _, x), (_, _, y) in zip(*parts)
+        for (kind, _, x), (_, _, y) in zip(*parts, strict=True)
     )
 
 

@@ -47,7 +47,8 @@ fn topological_order(root: &Node) -> Vec<Node> {
 
 /// A tensor's gradient after one more contribution. `so_far` is `None` before the first.
 ///
-/// Either argument may be in use elsewhere, so neither may be changed in place.
+/// Either argument may be in use elsewhere, so neither may be changed in place. Use tensor ops,
+/// so that second derivatives work.
 // EXERCISE accumulate
 fn accumulate(so_far: Option<Tensor>, contribution: Tensor) -> Tensor {
     match so_far {
@@ -114,8 +115,10 @@ impl Pass {
             }
             None => {
                 let mut state = node.state();
-                state.grad =
-                    Some(accumulate(state.grad.take().map(Tensor::new), grad.detach()).value());
+                if !state.refuses_grad {
+                    let so_far = state.grad.take().map(Tensor::new);
+                    state.grad = Some(accumulate(so_far, grad.detach()).value());
+                }
             }
         }
     }

@@ -41,6 +41,8 @@ pub(super) struct NodeState {
     pub(super) saved: Option<Saved>,
     pub(super) grad: Option<Array>,
     pub(super) retains_grad: bool,
+    /// Set on a leaf that was frozen, perhaps after a graph had linked to it.
+    pub(super) refuses_grad: bool,
 }
 
 impl Node {

@@ -144,8 +144,9 @@ impl Tensor {
         }
         let mut state = self.state_mut();
         state.frozen = !requires_grad;
-        if requires_grad && state.node.is_none() {
-            state.node = Some(Node::new(&state.value, None, None));
+        match &state.node {
+            Some(node) => node.state().refuses_grad = !requires_grad,
+            None => state.node = requires_grad.then(|| Node::new(&state.value, None, None)),
         }
     }
 

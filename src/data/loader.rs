@@ -87,7 +87,8 @@ impl<D: Dataset> DataLoader<D> {
     ///
     /// No example appears twice. They come in order, unless `self.shuffle` is set: then the order
     /// is drawn afresh from `generator` (see `Generator::randperm`), over the whole dataset, so
-    /// that `drop_last` leaves out different examples each time.
+    /// that `drop_last` leaves out different examples each time. Each batch but the last has
+    /// `self.batch_size` of them.
     // EXERCISE plan_epoch
     fn plan_epoch(&self, generator: &Generator) -> Vec<Vec<usize>> {
         let count = self.dataset.len();

@@ -55,7 +55,8 @@ fn check_chance(p: f64) {
 ///
 /// `p` is from 0 to 1, and 1 gives zeros, not NaN. Draw only from `generator`, afresh on each call:
 /// `generator.rand(shape)` is an array that is uniform in `[0, 1)`. The gradient must follow the
-/// same mask, which it does by itself if you build the result from `x` with tensor ops.
+/// same mask, which it does by itself if you build the result from `x` with tensor ops. The
+/// result has the dtype of `x`.
 // EXERCISE dropout
 #[track_caller]
 fn drop_out(x: &Tensor, p: f64, training: bool, generator: &Generator) -> Tensor {

@@ -146,7 +146,12 @@ fn a_frozen_parameter_passes_gradients_through_but_gets_none() {
     assert_eq!(reached(), [true, true, false, false]);
     model[1].set_requires_grad(true);
     assert_eq!(reached(), [true; 4]);
+
+    let recorded_earlier = model.forward(&Tensor::ones(&[2]));
+    model.zero_grad();
     model.set_requires_grad(false);
+    recorded_earlier.backward();
+    assert!(model.parameters().iter().all(|x| x.grad().is_none()));
     assert!(!model.forward(&Tensor::ones(&[2])).requires_grad());
 }
 

@@ -9,7 +9,8 @@ impl Tensor {
     /// `max(x, 0)`, as the op "relu". The value is `self.value().relu()`.
     ///
     /// The gradient is exactly 0 where `x <= 0`, even at 0 itself, and passes unchanged elsewhere.
-    /// Comparisons such as `le` give masks, which `masked_fill` and `where_cond` take.
+    /// Comparisons such as `le` give masks, which `masked_fill` and `where_cond` take. Read what
+    /// the rule needs from `ctx`.
     ///
     /// ```
     /// assert_eq!(forge::Tensor::new([-1.0, 2.0]).relu().to_vec::<f64>(), [0.0, 2.0]);

@@ -43,6 +43,8 @@ impl Tensor {
     }
 
     /// `a / b`, as the op "div". The value is `self.value() / other.value()`.
+    ///
+    /// Read the inputs from `ctx`, as in `times`.
     // EXERCISE div
     #[track_caller]
     pub(crate) fn over(&self, other: &Tensor) -> Tensor {

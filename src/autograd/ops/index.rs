@@ -10,7 +10,8 @@ impl Tensor {
     /// This is the op "gather", of value `self.value().gather(dim, &index.value())`, and `index`
     /// is an input whose gradient is `None`. An element that is picked several times gets the sum
     /// of their gradients, and one that is never picked gets 0: see
-    /// [`scatter_add`](Self::scatter_add) and [`new_zeros`](Self::new_zeros).
+    /// [`scatter_add`](Self::scatter_add) and [`new_zeros`](Self::new_zeros). Keep the index, and
+    /// read it from `ctx`.
     // EXERCISE gather
     #[track_caller]
     pub fn gather(&self, dim: isize, index: &Tensor) -> Tensor {

@@ -27,6 +27,7 @@ impl Tensor {
     /// The value is `self.value().matmul_batches(&other.value())`. Each gradient is itself a
     /// `matmul`, of the incoming gradient with the other input. There may be batch dims in front,
     /// so transpose with `transpose(-2, -1)`. Backward sums over the batch dims that were broadcast.
+    /// Read the inputs from `ctx`, as in `times`.
     // EXERCISE matmul_rule
     #[track_caller]
     fn matmul_batches(&self, other: &Tensor) -> Tensor {

@@ -23,6 +23,7 @@ fn spread(grad: &Tensor, input_shape: &[usize], dims: &[usize]) -> Tensor {
 /// `winners` has the input's shape, and is 1.0 where an element equals its group's extreme and 0.0
 /// elsewhere. `grad` has that shape too: each element holds its group's whole gradient. The winners
 /// of a group share that gradient equally, and the others get none. `sum_dim` takes `dims` as is.
+/// Use tensor ops, so that second derivatives work.
 // EXERCISE max_rule
 fn share_among_winners(grad: &Tensor, winners: &Tensor, dims: &[isize]) -> Tensor {
     grad * (winners / winners.sum_dim(dims, true))
