@@ -113,11 +113,11 @@ fn training() -> Net {
     let (model, epochs) = (Net::new(2), 20);
     let mut optimizer = AdamW::new(model.parameters()).lr(0.02);
     let mut schedule = CosineAnnealingLR::new(&mut optimizer, epochs, 0.0);
+    let criterion = CrossEntropyLoss::new().label_smoothing(0.05);
     for _ in 0..epochs {
-        for (inputs, labels) in &loader {
-            let loss = cross_entropy(&model.forward(&inputs), &labels);
-            optimizer.zero_grad();
-            loss.backward();
+        for (x, y) in &loader {
+            model.zero_grad();
+            criterion.forward(&model.forward(&x), &y).backward();
             clip_grad_norm(&model.parameters(), 1.0);
             optimizer.step();
         }

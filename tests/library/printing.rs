@@ -48,3 +48,16 @@ fn debug_adds_the_dtype_the_shape_and_the_history() {
     assert_eq!(format!("{:?}", x.sum()), "float32 [] 3.5 (from sum)");
     assert_eq!(format!("{:.2}", Parameter::new(Array::scalar(2.0 / 3.0))), "0.67");
 }
+
+#[test]
+fn a_summary_lists_each_module_and_counts_what_is_trainable() {
+    let model = sequential![Linear::new(4, 3), BatchNorm1d::new(3)];
+    model[1].set_requires_grad(false);
+    let expected = "\
+module   type         parameters               count
+(model)  Sequential                               21
+0        Linear       weight [3, 4], bias [3]     15
+1        BatchNorm1d  weight [3], bias [3]         6
+21 parameters, 15 trainable";
+    assert_eq!(model.summary(), expected);
+}
