@@ -1,6 +1,7 @@
 //! What a kernel needs from the numbers it works on, so that it is written once for every dtype.
 
-use std::ops::{Add, AddAssign, Div, Mul, MulAssign, Neg, Sub, SubAssign};
+use std::iter::Sum;
+use std::ops::{Add, AddAssign, Div, DivAssign, Mul, MulAssign, Neg, Sub, SubAssign};
 
 use super::math;
 
@@ -18,6 +19,8 @@ pub(crate) trait Number:
     + AddAssign
     + SubAssign
     + MulAssign
+    + Sum
+    + for<'a> Sum<&'a Self>
 {
     const ZERO: Self;
     const ONE: Self;
@@ -35,7 +38,7 @@ impl Number for i64 {
 }
 
 /// `f32` or `f64`. Write a constant as `T::of(0.5)`.
-pub(crate) trait Float: Number + Div<Output = Self> + Neg<Output = Self> {
+pub(crate) trait Float: Number + Div<Output = Self> + DivAssign + Neg<Output = Self> {
     const NEG_INFINITY: Self;
 
     /// The nearest value to `x`.

@@ -165,7 +165,7 @@ pub fn evaluation_averages_over_examples() {
         .mistake(4.0 / 9.0, "that is the mean over batches: count the examples")
         .mistake(400.0 / 7.0, "accuracy is a share from 0 to 1, not a percentage")
         .mistake(0.0, "integer division rounds down: convert to f64 first")
-        .otherwise("the prediction is the first largest logit of each row")
+        .otherwise("the prediction is the first largest logit of each row, in the labels' shape: `eq` would broadcast [batch, 1] against [batch]")
         .expect(4.0 / 7.0);
 
     let tie = (Tensor::zeros(&[1, 4]), Tensor::new([2i64]));

@@ -117,7 +117,7 @@ pub fn max_gradient_settles_ties() {
     let winners_of = |pair: [f64; 2]| {
         let x = repeated(&image([pair]), 5000, 2);
         gradient(MaxPool2d::new([1, 2]), x, Tensor::ones(&[1, 1, 5000, 1]))
-            .otherwise("in `max_pool`, `taps` holds leftovers: set it when the first row wins too")
+            .otherwise("`columns` holds leftovers, so write 0 for every loser. And in `max_pool`, `taps` holds leftovers: set it when the first row wins too")
     };
     for level in [0.0, -INFINITY] {
         winners_of([0.0, 1.0]).expect([0.0, 1.0].repeat(5000));
