@@ -15,6 +15,7 @@ def run(example: str, *flags: str | Path) -> None:
 
 
 def main() -> None:
+    run("fit_curve", "--graph", IMAGES / "graph.svg")
     with tempfile.TemporaryDirectory() as folder:
         report, weights = Path(folder, "mnist.html"), Path(folder, "mnist.pt")
         run("mnist", "--report", report, "--graph", IMAGES / "model.svg", "--checkpoint", weights)

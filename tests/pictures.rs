@@ -328,7 +328,12 @@ fn an_anomaly_in_any_layer_or_loss_names_the_callers_line() {
     check(line!(), &|| binary_cross_entropy_with_logits(&rows, &rows));
     check(line!(), &|| Tensor::cat(&[&rows, &rows], 0));
     check(line!(), &|| LayerNorm::new(3).forward(&rows));
+    check(line!(), &|| Tensor::stack(&[&rows, &rows], 0));
     check(line!(), &|| rows.var());
+    let (text, mask) = (nan(&[1, 2, 4]), AttentionMask::causal());
+    check(line!(), &|| MultiheadAttention::new(4, 2).forward(&text, &text, &text, &mask));
+    check(line!(), &|| TransformerEncoderLayer::new(4, 2, 3).forward(&text, &mask));
+    check(line!(), &|| TransformerDecoderLayer::new(4, 2, 3).forward(&text, &text, &mask, &mask));
     assert_eq!(misplaced, []);
 }
 
