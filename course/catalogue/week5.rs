@@ -154,7 +154,7 @@ fn recursion_over_dimensions() {
     fn walk(start: usize, shape: &[usize], strides: &[usize], visit: &mut dyn FnMut(Range<usize>)) {
         match (shape, strides) {
             ([], _) => visit(start..start + 1),
-            ([len @ 1..], [1]) => visit(start..start + len),
+            ([len], [1]) => visit(start..start + len),
             _ => (0..shape[0]).for_each(|i| walk(start + i * strides[0], &shape[1..], &strides[1..], visit)),
         }
     }
