@@ -100,6 +100,13 @@ fn a_large_graph_folds_its_innermost_modules_first() {
 }
 
 #[test]
+fn a_folded_module_hides_the_constants_that_it_makes() {
+    let model = sequential![sequential![Linear::new(3, 3), Dropout::new(0.5), Linear::new(3, 3)]];
+    let graph = Graph::trace(|| model.forward(&Tensor::ones(&[2, 3]))).module(&model).max_boxes(3);
+    assert_eq!(titles(&graph), ["input", "0"]);
+}
+
+#[test]
 fn a_very_deep_graph_keeps_its_end() {
     let x = Tensor::scalar(1.0).with_grad();
     let graph = Graph::trace(|| (0..100_000).fold(x.clone(), |y, _| -y)).with_gradients();

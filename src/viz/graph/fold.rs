@@ -74,12 +74,14 @@ fn by_module(owners: &[Option<&str>], depth: usize) -> Vec<Fold> {
 /// For each step, the step whose box it is in.
 fn hosts(steps: &[Step], folds: &[Fold]) -> Vec<usize> {
     let mut hosts: Vec<_> = (0..steps.len()).collect();
+    // The model's input stays outside its modules, as does any tensor that the user has named.
+    // The other constants are a module's own business, such as its masks.
+    let is_given = |step: &Step| step.op.is_none() && step.owner.is_none();
+    let input = steps.iter().position(|step| is_given(step) && step.tensor.ndim() > 0);
     for fold in folds {
         for i in fold.steps.clone() {
-            // The data that a module is given stays outside it.
-            let Step { op, owner, name, tensor, .. } = &steps[i];
-            let is_data = op.is_none() && owner.is_none() && (name.is_some() || tensor.ndim() > 0);
-            if !is_data || fold.module.is_none() {
+            let stays_outside = input == Some(i) || is_given(&steps[i]) && steps[i].name.is_some();
+            if !stays_outside || fold.module.is_none() {
                 hosts[i] = fold.steps.end - 1;
             }
         }
