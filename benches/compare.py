@@ -2,6 +2,7 @@
 """Times forge and PyTorch on the same workloads, in turns, and prints the table.
 
 Exits with status 1 if a workload misses its target. Run it while the machine is otherwise idle.
+With --published it times distilgpt2 and BERT against transformers, and downloads them if need be.
 With --memory it measures forge alone: peak memory, and how cost grows with batch and depth.
 """
 
@@ -16,18 +17,19 @@ from pathlib import Path
 HERE = Path(__file__).resolve().parent
 # How many times faster than PyTorch each workload must be on several threads.
 SPEED_UP = {"mlp": 1.5, "cnn": 1.4, "gpt": 1.25, "tiny": 10.0, "matmul": 0.9}
+PUBLISHED = {"generate": 1.0, "tag": 1.0}
 MEGABYTES = {"mlp": 300, "cnn": 450, "gpt": 150, "tiny": 30}
 HAVE_DEPTH = ("gpt", "tiny")
 # What ten times the batch or the depth may cost.
 GROWTH = 13
 
 
-def build() -> str:
-    """Builds the benchmark as `cargo bench` does, and returns its path."""
-    command = ["cargo", "bench", "--bench", "workloads", "--no-run", "--message-format=json"]
+def build(bench: str, *options: str) -> str:
+    """Builds a benchmark as `cargo bench` does, and returns its path."""
+    command = ["cargo", "bench", "--bench", bench, *options, "--no-run", "--message-format=json-render-diagnostics"]
     lines = subprocess.run(command, cwd=HERE.parent, stdout=subprocess.PIPE, check=True).stdout
     built = [json.loads(line) for line in lines.splitlines()]
-    return str(next(m["executable"] for m in built if m.get("target", {}).get("name") == "workloads"))
+    return str(next(m["executable"] for m in built if m.get("target", {}).get("name") == bench))
 
 
 def measure(command: list[str]) -> tuple[float, float]:
@@ -41,18 +43,17 @@ def measure(command: list[str]) -> tuple[float, float]:
     return median, peak * (1 if sys.platform == "darwin" else 1024) / 1e6
 
 
-def compare(forge: list[str], names: list[str], options: list[str], threads: int, rounds: int) -> bool:
-    torch = [sys.executable, str(HERE / "torch_workloads.py"), *options]
+def compare(forge: list[str], torch: list[str], targets: dict[str, float], threads: int, rounds: int) -> bool:
     print(f"| Workload, {threads} thread(s) | PyTorch, ms | forge, ms | Speed-up | Target |")
     print("|---|---|---|---|---|")
     met = True
-    for name in names:
+    for name, wanted in targets.items():
         turns = [[measure([*side, name])[0] for side in (torch, forge)] for _ in range(rounds)]
         theirs, ours = (statistics.median(times) for times in zip(*turns, strict=True))
-        target = SPEED_UP[name] if threads > 1 else min(SPEED_UP[name], 1.0)
+        target = wanted if threads > 1 else min(wanted, 1.0)
         verdict = "" if theirs / ours >= target else ", MISSED"
         met &= not verdict
-        print(f"| {name} | {theirs:.3g} | {ours:.3g} | {theirs / ours:.2f}× | {target:g}×{verdict} |", flush=True)
+        print(f"| {name} | {theirs:.4g} | {ours:.4g} | {theirs / ours:.2f}× | {target:g}×{verdict} |", flush=True)
     return met
 
 
@@ -78,18 +79,25 @@ def memory(forge: list[str], names: list[str]) -> bool:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", metavar="NAME", help=" ".join(SPEED_UP))
+    parser.add_argument("names", nargs="*", metavar="NAME", help=" ".join(SPEED_UP | PUBLISHED))
     parser.add_argument("--threads", type=int, default=os.cpu_count())
     parser.add_argument("--seconds", type=float, default=2.0, help="the length of each turn")
     parser.add_argument("--rounds", type=int, default=3, help="how many turns each side has")
-    parser.add_argument("--memory", action="store_true")
+    kind = parser.add_mutually_exclusive_group()
+    kind.add_argument("--published", action="store_true")
+    kind.add_argument("--memory", action="store_true")
     args = parser.parse_args()
-    names = args.names or list(SPEED_UP)
-    if unknown := [name for name in names if name not in SPEED_UP]:
+    bench, known = ("published", PUBLISHED) if args.published else ("workloads", SPEED_UP)
+    if unknown := [name for name in args.names if name not in known]:
         parser.error(f"no workload is called {unknown[0]}")
-    options = ["--threads", str(args.threads), "--seconds", str(args.seconds)]
-    forge = [build(), "--json", *options]
-    met = memory(forge, names) if args.memory else compare(forge, names, options, args.threads, args.rounds)
+    targets = {name: known[name] for name in args.names or known}
+
+    os.environ["RAYON_NUM_THREADS"] = str(args.threads)
+    forge = [build(bench, "--features=hub")] if args.published else [build(bench), "--json"]
+    torch = [sys.executable, str(HERE / f"torch_{bench}.py"), f"--threads={args.threads}"]
+    for side in (forge, torch):
+        side.append(f"--seconds={args.seconds}")
+    met = memory(forge, list(targets)) if args.memory else compare(forge, torch, targets, args.threads, args.rounds)
     return 0 if met else 1
 
 

@@ -129,10 +129,8 @@ impl<const DIMS: usize> Forward for BatchNorm<DIMS> {
                 (x.transpose(1, -1) * &self.weight + &self.bias).transpose(1, -1)
             }
             [_, _] => self.normalize_rows(x),
-            [batch, _, length] => {
-                let rows = self.normalize_rows(&x.transpose(1, 2).flatten(0, 1));
-                rows.reshape(&[batch, length, channels]).transpose(1, 2)
-            }
+            // A sequence is an image one pixel wide.
+            [_, _, _] => self.normalize_images(&x.unsqueeze(3)).squeeze(3),
             _ => self.normalize_images(x),
         }
     }
