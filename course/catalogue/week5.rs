@@ -32,6 +32,9 @@ fn aligned_within_the_entry() {}
 #[bug(zip_entry, says = "bytes, not characters", replace = "name.len() as u16", with = "name.chars().count() as u16")]
 fn name_length_in_characters() {}
 
+#[bug(zip_entry, says = "too wide", replace = "name.len() as u16", with = "name.len()")]
+fn name_length_in_eight_bytes() {}
+
 #[bug(zip_entry, says = "was dropped", replace = "self.put(data)?;", with = "let _ = self.put(data);")]
 fn write_error_dropped() {}
 
@@ -66,6 +69,9 @@ fn strides_in_bytes() {}
 
 #[bug(pickle_tensor, says = "BINPERSID", replace = "pickler.op(op::BINPERSID);", with = "")]
 fn storage_is_a_plain_tuple() {}
+
+#[bug(pickle_tensor, says = "needs a tuple", replace = "pickler.op(op::EMPTY_TUPLE);", with = "")]
+fn call_without_arguments() {}
 
 #[bug(pickle_tensor, says = "seventh argument", replace = "pickler.global(dtype);", with = "let _ = dtype;")]
 fn dtype_left_out() {}

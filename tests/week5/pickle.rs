@@ -51,7 +51,15 @@ fn run(mut code: &[u8]) -> Vec<String> {
             b't' => tuple(pop(
                 height.saturating_sub(marks.pop().expect("a TUPLE has no MARK before it"))
             )),
-            b'R' => pop(2).concat(),
+            b'R' => {
+                let call = pop(2);
+                assert!(
+                    call[1].starts_with('('),
+                    "REDUCE needs a tuple of arguments on top, but finds {}: for no arguments, write MARK and TUPLE",
+                    call[1]
+                );
+                call.concat()
+            }
             b'Q' => format!("persistent{}", pop(1)[0]),
             _ => panic!(
                 "{opcode:#04x} is no instruction for an integer or a tensor: is an operand too long?"
@@ -63,12 +71,22 @@ fn run(mut code: &[u8]) -> Vec<String> {
     stack
 }
 
+fn name(opcode: u8) -> &'static str {
+    match opcode {
+        b'K' => "BININT1",
+        b'M' => "BININT2",
+        b'J' => "BININT",
+        0x8a => "LONG1",
+        _ => "no instruction for an integer",
+    }
+}
+
 #[track_caller]
 fn expect_integer(number: i64, opcode: u8) {
     let mut pickler = Pickler::default();
     pickler.int(number);
     let bytes = pickler.into_bytes();
-    value("the instruction", bytes.first().map(|byte| format!("{byte:#04x}")))
+    value("the instruction", bytes.first().map_or("nothing", |&byte| name(byte)))
         .input("number", number)
         .mistake_if(
             number < 0 && matches!(bytes.first(), Some(b'K' | b'M')),
@@ -77,7 +95,7 @@ fn expect_integer(number: i64, opcode: u8) {
         .otherwise(
             "take the first instruction that can hold the number: mind the ends of each range",
         )
-        .expect(Some(format!("{opcode:#04x}")));
+        .expect(name(opcode));
     let mut reversed = bytes.clone();
     reversed[bytes.len().min(if opcode == 0x8a { 2 } else { 1 })..].reverse();
     let (read, expected) = (run(&bytes), [number.to_string()]);
@@ -131,6 +149,11 @@ fn pickled(tensor: &TensorRecord) -> String {
     value("the stack after the pickle", &stack)
         .otherwise("a call ends with the TUPLE of its arguments and then REDUCE")
         .expect_that("one object", |stack| stack.len() == 1);
+    value("the call", &stack[0])
+        .otherwise("OrderedDict has to be called: push it, an empty tuple, and REDUCE")
+        .expect_that("`collections.OrderedDict()` among the arguments", |call| {
+            call.contains("OrderedDict()")
+        });
     stack.remove(0)
 }
 
@@ -154,10 +177,6 @@ pub fn a_matrix_is_a_call_to_rebuild() {
             "a stride is the product of the sizes after its own, not including it",
         )
         .mistake_if(actual.contains("'torch."), "a class is pushed with `global`, not as a string")
-        .mistake_if(
-            !actual.contains("OrderedDict()"),
-            "OrderedDict has to be called, with no arguments",
-        )
         .expect(expected);
 }
 

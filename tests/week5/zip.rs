@@ -8,6 +8,8 @@ use forge_harness::{suspect, value};
 /// The version needed, the flags, the method, the time and the date.
 const FIXED: &[u8] = b"\x2d\0\0\x08\0\0\0\0\x21\0";
 const BYTE_ORDER: &str = "the bytes are reversed: zip is little-endian, so use `to_le_bytes`";
+const TOO_WIDE: &str = "these zeros may be the end of an earlier field that is too wide: \
+                        a length is a usize of 8 bytes until you cast it to u16";
 const NAME_LENGTH: &str = "a name's length is in bytes, not characters";
 
 /// A field's name, its bytes, and advice for when they are wrong.
@@ -24,6 +26,7 @@ fn expect_fields(record: &[u8], input: impl std::fmt::Debug, fields: &[Field]) {
             .input("record for", &input)
             .mistake_if(actual.iter().rev().eq(expected), BYTE_ORDER)
             .mistake_if(actual.len() < expected.len(), "the record ends too early")
+            .mistake_if(name != "the CRC" && actual.iter().all(|&byte| byte == 0), TOO_WIDE)
             .otherwise(format!("{advice} (or an earlier field has the wrong width)"))
             .expect(hex(expected));
         at += expected.len();

@@ -75,7 +75,7 @@ impl<'a> ZipWriter<'a> {
     /// | 2, 2 | the length of the name, and that of the two extra fields together |
     /// | | the name |
     /// | | the extra field [`zip64_field`]`(&[size, size])`, which is empty below 4 GiB |
-    /// | | the extra field [`alignment_field`], for the position at which it will stand |
+    /// | | the extra field [`alignment_field`], for its position after the name and the zip64 field |
     // EXERCISE zip_entry
     pub fn write_entry(&mut self, name: &str, data: &[u8]) -> io::Result<ZipEntry> {
         let (offset, size, crc) = (self.position, data.len() as u64, crc32fast::hash(data));
