@@ -70,7 +70,7 @@ pub fn run<M: Layer>(flags: &Training, checkpoint: &Path, build: impl FnOnce() -
         fit()?
     };
 
-    match cli::if_written(|| forge::save(&model.state_dict(), checkpoint)).transpose()? {
+    match cli::if_written(|| forge::save(model.state_dict(), checkpoint)).transpose()? {
         Some(()) => println!("saved {}", checkpoint.display()),
         None => println!("not saved: saving comes next week, in week 5"),
     }

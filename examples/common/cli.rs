@@ -10,6 +10,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 
 /// Parses the flags and runs `main`. Any error becomes one line and exit status 2.
 pub fn run<Flags: Parser>(main: impl FnOnce(Flags) -> Result<()>) -> ExitCode {
+    exit_when_output_closes();
     let message = match Flags::try_parse().map(main) {
         Ok(Ok(())) => return ExitCode::SUCCESS,
         Ok(Err(error)) => format!("error: {error:#}"),
@@ -23,6 +24,17 @@ pub fn run<Flags: Parser>(main: impl FnOnce(Flags) -> Result<()>) -> ExitCode {
     };
     eprintln!("{message}");
     ExitCode::from(2)
+}
+
+/// `println!` panics once a reader such as `head` has seen enough, which is no fault of ours.
+fn exit_when_output_closes() {
+    let report = panic::take_hook();
+    panic::set_hook(Box::new(move |panic| match panic.payload_as_str() {
+        Some(text) if text.starts_with("failed printing to stdout") && text.contains("pipe") => {
+            std::process::exit(141)
+        }
+        _ => report(panic),
+    }));
 }
 
 /// The copy of MNIST that comes with the checkout.

@@ -72,11 +72,10 @@ impl MatmulPlan {
     }
 }
 
-fn for_each_product<T: Element>(
-    a: &Array,
-    b: &Array,
-    multiply: fn(Matrix<T>, Matrix<T>, &mut [T], [usize; 2]),
-) -> Array {
+/// Overwrites a row-major matrix, whose shape is the last argument, with a product.
+type Multiply<T> = fn(Matrix<T>, Matrix<T>, &mut [T], [usize; 2]);
+
+fn for_each_product<T: Element>(a: &Array, b: &Array, multiply: Multiply<T>) -> Array {
     let (a, b) = (a.to(T::DTYPE), b.to(T::DTYPE));
     let ([a_batch @ .., m, k], [b_batch @ .., _, n]) = (a.shape(), b.shape()) else {
         unreachable!("both sides have at least two dims");

@@ -46,8 +46,8 @@ impl View {
             };
             index[dim] += 1;
             start += self.strides[dim];
-            for later in dim + 1..outer {
-                start -= std::mem::take(&mut index[later]) * self.strides[later];
+            for (later, stride) in index.iter_mut().zip(self.strides.iter()).skip(dim + 1) {
+                start -= std::mem::take(later) * stride;
             }
         }
     }

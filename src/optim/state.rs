@@ -63,7 +63,7 @@ impl<R: Rule + Stored> Optim<R> {
             let loaded = load_group(group, saved);
             let (mut group, ids) = loaded.map_err(|e| e.under(&format!("param_groups.{index}")))?;
             for (id, param) in ids.into_iter().zip(&group.params) {
-                group.states.push(load_state::<R>(state, id, &param.shape())?);
+                group.states.push(load_state::<R>(state, id, param.shape())?);
             }
             Ok(group)
         });

@@ -126,12 +126,12 @@ impl CrossEntropyLoss {
         weight: &Tensor,
     ) -> (Tensor, Option<Tensor>) {
         let (weights, smoothing) = (weight.index_select(0, targets), self.label_smoothing);
-        let mut losses = row_losses(rows, targets, 0.0) * &weights * (1.0 - smoothing);
-        if smoothing > 0.0 {
-            let surprises = rows.logsumexp(1, true) - rows;
-            losses = losses + surprises.matmul(weight) * (smoothing / weight.numel() as f64);
+        let of_target = row_losses(rows, targets, 0.0) * &weights;
+        if smoothing == 0.0 {
+            return (of_target, Some(weights));
         }
-        (losses, Some(weights))
+        let of_all = (rows.logsumexp(1, true) - rows).matmul(weight) / weight.numel();
+        (of_target * (1.0 - smoothing) + of_all * smoothing, Some(weights))
     }
 
     /// Returns the number of classes.

@@ -97,10 +97,13 @@ impl BCEWithLogitsLoss {
         check_same_shape("binary_cross_entropy_with_logits", logits, targets);
         let targets = &targets.to(targets.dtype().or_float());
         // -w t log σ(x) - (1 - t) log σ(-x), where log σ(-x) = log σ(x) - x
-        let mut log_p = logits.log_sigmoid();
-        if let Some(weight) = &self.pos_weight {
-            log_p = log_p * (targets * (weight.to(logits.dtype()).expand(logits.shape()) - 1) + 1);
-        }
+        let log_p = match &self.pos_weight {
+            Some(weight) => {
+                let extra = weight.to(logits.dtype()).expand(logits.shape()) - 1;
+                logits.log_sigmoid() * (targets * extra + 1)
+            }
+            None => logits.log_sigmoid(),
+        };
         self.reduction.apply((1 - targets) * logits - log_p)
     }
 }
