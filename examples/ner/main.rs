@@ -53,7 +53,7 @@ fn main() -> ExitCode {
             let ids = [&first, &pieces.get_ids()[window], &last].concat();
             let ids = Tensor::new(Vec::from_iter(ids.into_iter().map(i64::from))).unsqueeze(0);
             let logits = no_grad(|| model.forward(&ids)); // [1, time, labels]
-            let best = logits.slice(1, 1..-1).argmax_dim(2, false).to_vec::<i64>();
+            let best = logits.slice(1, 1..logits.size(1) - 1).argmax_dim(2, false).to_vec::<i64>();
             labels.extend(best.into_iter().map(|label| config.id2label[label as usize].as_str()));
             inputs.push(ids.value());
             outputs.push(logits.value());

@@ -86,8 +86,8 @@ impl<D: Dataset> DataLoader<D> {
     /// The indices of the examples in each of the `self.len()` batches of a new epoch.
     ///
     /// No example appears twice. They come in order, unless `self.shuffle` is set: then the order
-    /// is drawn afresh from `generator` (see `Generator::randperm`), over the whole dataset, so
-    /// that `drop_last` leaves out different examples each time. Each batch but the last has
+    /// is drawn afresh from `generator`, over the whole dataset, so that `drop_last` leaves out
+    /// different examples each time. `generator.randperm(n).to_vec::<i64>()` is such an order. Each batch but the last has
     /// `self.batch_size` of them.
     // EXERCISE plan_epoch
     fn plan_epoch(&self, generator: &Generator) -> Vec<Vec<usize>> {

@@ -38,7 +38,9 @@ impl Number for i64 {
 }
 
 /// `f32` or `f64`. Write a constant as `T::of(0.5)`.
-pub(crate) trait Float: Number + Div<Output = Self> + DivAssign + Neg<Output = Self> {
+pub(crate) trait Float:
+    Number + Div<Output = Self> + DivAssign + Neg<Output = Self>
+{
     const NEG_INFINITY: Self;
 
     /// The nearest value to `x`.

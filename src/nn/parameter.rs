@@ -31,7 +31,7 @@ impl Parameter {
 
 /// A tensor that is saved with its module but not learned, such as a running mean.
 #[derive(Clone, Debug)]
-pub struct Buffer(Tensor);
+pub struct Buffer(pub(super) Tensor);
 
 impl Buffer {
     /// A new buffer with this value.

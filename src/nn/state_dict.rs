@@ -34,7 +34,8 @@ pub struct Misshapen {
 
 /// A state dict of everything that `named_tensors(module)` lists, under those names, in that order.
 ///
-/// Later training must not change it. Make one with `StateDict::new()` and `insert(key, stored)`,
+/// Later training must not change it. `tensor.value()` is such a snapshot, because shared storage
+/// is copied before it is written to. Start from `StateDict::new()` and `insert(key, stored)`,
 /// where `StoredTensor::from(array)` stores an `Array`.
 // EXERCISE state_dict
 pub(super) fn copy_out(module: &dyn Module) -> StateDict {

@@ -53,19 +53,13 @@ pub(super) fn set_training(root: &dyn Module, training: bool) {
     }
 }
 
+/// The entries of a state dict that are not parameters, with a shared one under its first name.
 pub(super) fn named_buffers(root: &dyn Module) -> Vec<(String, Buffer)> {
-    let own = |(path, module): (String, &dyn Module)| -> Vec<_> {
-        module
-            .members()
-            .buffers
-            .iter()
-            .map(|(name, x)| (join(&path, name), Buffer::clone(x)))
-            .collect()
-    };
-    let mut buffers: Vec<_> = named_modules(root).into_iter().flat_map(own).collect();
-    let mut seen = HashSet::new();
-    buffers.retain(|(_, buffer)| seen.insert(buffer.id()));
-    buffers
+    let modules = named_modules(root);
+    let parameters = modules.iter().flat_map(|(_, module)| module.members().parameters);
+    let mut listed: HashSet<_> = parameters.map(|(_, x)| x.id()).collect();
+    let buffers = named_tensors(root).into_iter().filter(|(_, x)| listed.insert(x.id()));
+    buffers.map(|(name, x)| (name, Buffer(x))).collect()
 }
 
 /// Handles to every parameter and buffer, under every name that each has, in a state dict's order.

@@ -45,7 +45,8 @@ fn convolutions_match_pytorch() {
             "F.conv2d(a, b, c, (1, 2), 5, 2) / 32" => conv2d(a, b, Some(c), [1, 2], 5, 2, 1) / 32,
         ),
     );
-    let layers: [(&str, fn() -> Conv2d); 3] = [
+    type Build = fn() -> Conv2d;
+    let layers: [(&str, Build); 3] = [
         ("nn.Conv2d(4, 2, 3)", || Conv2d::new(4, 2, 3)),
         ("nn.Conv2d(4, 6, (2, 3), 2, 1, (2, 1), 2)", || {
             Conv2d::new(4, 6, [2, 3]).stride(2).padding(1).dilation([2, 1]).groups(2)

@@ -53,7 +53,7 @@ impl Gradients<'_> {
         let with_ones = self.by_backward(&upstream.ones_like());
         let found = self.by_backward(&upstream);
         for (((name, x), actual), with_ones) in self.inputs.iter().zip(found).zip(with_ones) {
-            let what = format!("the gradient of {name} in {}", self.what);
+            let what = format!("the backward pass to {name} of {}", self.what);
             let expected = self.by_differences(x, &upstream.to_vec());
             let pattern = pattern(&actual, &expected, &with_ones);
             let comparison = numbers(what, actual).tolerance(TOLERANCE);
@@ -81,7 +81,8 @@ impl Gradients<'_> {
             gradients(format!("the gradient of {name} in {}", self.what), &inputs, slope)
                 .otherwise(
                     "this is a second derivative, and the first is right: build the gradient with \
-                     tensor ops, without `value()`, `detach()` or `no_grad`",
+                     tensor ops, without `value()`, `detach()` or `no_grad`. If the tests of \
+                     `topological_order` or `propagate` fail too, mend those first",
                 )
                 .check();
         }

@@ -214,7 +214,7 @@ pub fn matmul_follows_strides() {
     let advice = "these are views: read them with `at`, which follows the strides";
     expect_product(&x.t(), &x.slice(1, 2..), advice);
     expect_product(&x.slice_step(0, 1.., 2), &x.t(), advice);
-    expect_product(&x.slice(0, 3..4).expand(&[2, 6]), &x.t().slice_step(1, 0.., 2), advice);
+    expect_product(&x.slice(0, 0..1).expand(&[2, 6]), &x.t().slice_step(1, 0.., 2), advice);
 }
 
 pub fn matmul_overwrites_leftovers() {

@@ -96,7 +96,9 @@ pub fn permute_works_on_a_view() {
 fn expect_view(what: &str, view: &Array, shape: &[usize], places: &[i64], advice: &str) {
     value(format!("the shape of {what}"), view.shape()).otherwise(advice).expect(shape);
     suspect(advice);
-    value(format!("where {what} reads storage"), elements(view)).otherwise(advice).expect(places);
+    value(format!("the list of places that {what} reads"), elements(view))
+        .otherwise(advice)
+        .expect(places);
     suspect("");
 }
 

@@ -27,7 +27,7 @@ pub fn gradcheck_passes_a_right_rule() {
         .mistake(6.0, "the two points are twice `eps` apart")
         .mistake(1.5, "the two points are twice `eps` apart only if both are nudged")
         .mistake(-3.0, "subtract the lower from the upper")
-        .mistake(0.0, "divide by the distance between two points that differ")
+        .mistake(0.0, "divide by the distance between two points that differ: `(2.0 * eps)`, brackets included")
         .tolerance(1e-4)
         .expect(3.0);
     let wide = Array::from([[1.0, -2.0, 3.0], [0.5, 4.0, -6.0]]);

@@ -148,7 +148,8 @@ fn expect_output(layer: &BatchNorm1d, expected: [[f64; 2]; 4]) {
     let before = running(layer);
     let y = layer.forward(&Tensor::new(BATCH));
     value("the shape of the output", y.shape()).expect([4, 2]);
-    numbers(format!("the output, with is_training() {}", layer.is_training()), y.to_vec::<f64>())
+    let mode = if layer.is_training() { "training" } else { "evaluation" };
+    numbers(format!("the output in {mode}"), y.to_vec::<f64>())
         .input("x", BATCH)
         .input("(weight, bias, eps)", ([3.0, -2.0], [10.0, 0.5], 4.0))
         .input("[running_mean, running_var]", before)

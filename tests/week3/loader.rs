@@ -155,7 +155,7 @@ pub fn shuffling_covers_the_whole_dataset() {
             .expect(4);
         left_out.extend((0..5).filter(|example| !seen.contains(example)));
     }
-    value("the examples that `drop_last` left out in some epoch", left_out)
+    value("the set of examples that `drop_last` ever left out", left_out)
         .otherwise("shuffle first and drop afterwards, or the last examples are never seen")
         .expect(BTreeSet::from_iter(0..5));
 }

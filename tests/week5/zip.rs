@@ -73,7 +73,7 @@ pub fn padding_ends_at_the_next_boundary() {
             )
             .expect(end);
         let zeros = [(end - position - 4) as u8, 0];
-        value("the length in the field", &field[2..4]).input("position", position).expect(&zeros);
+        value("the length in the field", &field[2..4]).input("position", position).expect(zeros);
     }
 }
 

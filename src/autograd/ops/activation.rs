@@ -8,7 +8,7 @@ use crate::autograd::{Keep, Tensor, is_grad_enabled};
 impl Tensor {
     /// `max(x, 0)`, as the op "relu". The value is `self.value().relu()`.
     ///
-    /// The gradient is exactly 0 where `x <= 0`, even at 0 itself, and passes unchanged elsewhere.
+    /// The slope is 0 where `x <= 0`, even at 0 itself, and 1 elsewhere.
     /// Comparisons such as `le` give masks, which `masked_fill` and `where_cond` take. Read what
     /// the rule needs from `ctx`.
     ///

@@ -12,6 +12,7 @@ impl Tensor {
     /// of their gradients, and one that is never picked gets 0: see
     /// [`scatter_add`](Self::scatter_add) and [`new_zeros`](Self::new_zeros). Keep the index, and
     /// read it from `ctx`.
+    /// `ctx.input_shape(0)` gives an input's shape without keeping its values.
     // EXERCISE gather
     #[track_caller]
     pub fn gather(&self, dim: isize, index: &Tensor) -> Tensor {
