@@ -16,6 +16,7 @@ pub fn matmul_by_element<T: Scalar>(a: Matrix<T>, b: Matrix<T>, out: &mut [T]) {
 ///
 /// No size is 0. `out` is `m × n` and row-major, and `a.row(i)[p]` reads an element. This is the
 /// baseline: finish all of one element of `out` before you start on the next. Allocate nothing.
+/// Here and in the faster products, skip no zeros: 0 times NaN is NaN.
 // EXERCISE matmul_by_element
 #[inline(always)]
 fn by_element<T: Scalar>(a: Matrix<T>, b: Matrix<T>, out: &mut [T]) {

@@ -53,12 +53,12 @@ pub fn residual_drops_only_the_parts_output() {
         let run = || layer.forward(&case.tensor("x", DType::F64), &AttentionMask::none());
         compare("the output in evaluation, with a dropout of 1", &run(), &case, &[])
             .input("norm_first", norm_first)
-            .otherwise("dropout is off in evaluation: pass on whether the layer is training")
+            .otherwise("if the other tests of `residual` and `encoder_layer` pass: dropout is off in evaluation, so pass on whether the layer is training")
             .expect(case.values("y"));
         layer.train();
         compare("the output in training, with a dropout of 1", &run(), &case, &[])
             .input("norm_first", norm_first)
-            .otherwise("in training, dropout acts on each part's output, and x passes untouched")
+            .otherwise("in training, dropout acts on each part's output, and x passes untouched; `encoder_layer` passes `self.is_training()` to both parts")
             .expect(case.values("all dropped"));
 
         // All that this layer adds to its input is one part's bias of ones.
@@ -77,6 +77,7 @@ pub fn block_uses_its_mask_and_cache() {
         let (x, mask) = (case.tensor("x", DType::F64), AttentionMask::causal());
         let unmasked = [("y", "the mask was not passed on")];
         compare("the output under a causal mask", &layer.forward(&x, &mask), &case, &unmasked)
+            .otherwise("the queries, keys and values are all the input that `residual` hands the part, under `mask`")
             .expect(case.values("causal"));
 
         let advice = "call `self_attn.forward_cached` once, with the cache that you were given";

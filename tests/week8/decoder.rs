@@ -142,6 +142,9 @@ pub fn decoder_drops_out_in_training_only() {
 }
 
 pub fn decoder_passes_gradients_to_the_memory() {
+    forge_harness::suspect(
+        "`cross_attend` must cut `memory` with tensor ops, so that its gradient reaches the encoder",
+    );
     let (x, memory) = (leaf(1, &[1, 2, 8]), leaf(2, &[1, 3, 8]));
     for Scene { layer, .. } in Scene::both(0.0, DType::F64) {
         check_all_gradients("the layer", &layer, &[("memory", &memory), ("x", &x)], || {

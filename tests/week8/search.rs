@@ -143,6 +143,17 @@ pub fn beam_keeps_the_likeliest_tokens() {
     check_beams(&search(TRAP, 2, 1), &[(&[1], 0.5), (&[2], 0.4)], advice);
     check_beams(&search(TRAP, 5, 1), &[(&[1], 0.5), (&[2], 0.4), (&[0], 0.1)], advice);
 
+    let unlikely = beam_search(Table(Tensor::new([[0.0, -800.0, -900.0]; 3])), &[0], -1, 3, 1);
+    numbers(
+        "the list of log-probabilities",
+        unlikely.iter().map(|b| b.log_probability).collect::<Vec<_>>(),
+    )
+    .input("logits", [0, -800, -900])
+    .otherwise(
+        "a tiny probability rounds to 0, so use `log_softmax`, not the logarithm of `softmax`",
+    )
+    .expect([0.0, -800.0, -900.0]);
+
     let mut tied: Vec<_> = search([[0.25; 3]; 3], 2, 2).into_iter().map(|b| b.tokens).collect();
     tied.dedup();
     value("the number of different beams when all extensions tie", tied.len())

@@ -45,6 +45,15 @@ pub fn check_product(
             .otherwise(advice)
             .expect((before + &product).to_vec::<f64>());
     }
+    let mut out = vec![0.0; m * n];
+    kernel(
+        Matrix::new(&vec![0.0; m * k], m, k),
+        Matrix::new(&vec![f64::NAN; k * n], k, n),
+        &mut out,
+    );
+    numbers("the product of zeros and NaNs", out)
+        .otherwise("skip no product, since 0 times NaN is NaN")
+        .expect(vec![f64::NAN; m * n]);
 }
 
 fn check_allocations(kernel: impl Fn(Matrix<f32>, Matrix<f32>, &mut [f32])) {

@@ -91,7 +91,7 @@ pub fn two_threads_work_at_once() {
     let helpers = helpers_in(sizes);
     value("whether a second thread worked while the first did", MET.load(SeqCst))
         .input("m, k, n", sizes)
-        .otherwise("one thread works at a time: give rayon several bands, and hold no lock")
+        .otherwise("one thread works at a time, though m k n is not below SMALL_PRODUCT: give rayon several bands, and hold no lock")
         .expect(true);
     value("whether all the helpers are rayon's", helpers.iter().all(|&(_, pooled)| pooled))
         .otherwise("starting a thread for each call is slow: use rayon's pool")
