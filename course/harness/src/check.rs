@@ -67,7 +67,7 @@ impl Story {
 
     #[track_caller]
     fn fail(self, detail: &str, expected: &str, actual: &str) -> ! {
-        let mut text = format!("{} is wrong{detail}", self.what);
+        let mut text = format!("wrong: {}{detail}", self.what);
         for (name, input) in &self.inputs {
             let _ =
                 write!(text, "\n  input:    {name} = {}", input.replace('\n', "\n            "));
@@ -227,17 +227,18 @@ fn show(value: &dyn Debug) -> String {
     text
 }
 
-/// The numbers around index `at`, to the precision of an `f32` where they fit in one.
+/// The numbers around index `at`. That one has all its digits, so that the difference shows.
 fn show_around(numbers: &[f64], at: usize) -> String {
-    let short = |&x: &f64| {
-        if (x as f32).is_normal() { format!("{:?}", x as f32) } else { format!("{x:?}") }
+    let show = |index: usize| match numbers[index] {
+        x if index != at && (x as f32).is_normal() => format!("{:?}", x as f32),
+        x => format!("{x:?}"),
     };
     if let [one] = numbers {
         return format!("{one:?}");
     }
     let start = at.saturating_sub(SHOWN / 4).min(numbers.len().saturating_sub(SHOWN));
     let end = numbers.len().min(start + SHOWN);
-    let shown: Vec<_> = numbers[start..end].iter().map(short).collect();
+    let shown: Vec<_> = (start..end).map(show).collect();
     let before = if start > 0 { format!("({start} more), ") } else { String::new() };
     let after = if end < numbers.len() { ", ..." } else { "" };
     format!("[{before}{}{after}]", shown.join(", "))
@@ -257,7 +258,7 @@ mod tests {
                 .otherwise("nor this")
                 .expect([1.0, 6.0]);
         });
-        let expected = "the sum is wrong, first at index 1 of 2\n  input:    x = [2, 3]\n  \
+        let expected = "wrong: the sum, first at index 1 of 2\n  input:    x = [2, 3]\n  \
                         expected: [1.0, 6.0]\n  actual:   [1.0, 5.0]\n  likely:   but this";
         assert_eq!(message, expected);
     }
@@ -274,6 +275,12 @@ mod tests {
                 );
             }
         }
+    }
+
+    #[test]
+    fn a_tiny_difference_shows() {
+        let check = || numbers("x", [2.0, 1.0 + 1e-9]).tolerance(1e-12).expect([2.0, 1.0]);
+        assert!(panics("a tiny difference", check).contains("[2.0, 1.000000001]"));
     }
 
     #[test]

@@ -50,6 +50,14 @@ impl<'a> Ledger<'a> {
             let table = String::from_utf8_lossy(&output.stdout);
             let failing: Vec<_> =
                 table.lines().filter(|line| line.trim_start().starts_with("failing")).collect();
+            if output.status.success() {
+                println!("It is not: week {} passes.", earlier.number);
+            } else if failing.is_empty() {
+                println!(
+                    "Week {} is unfinished, but none of its tests gives a wrong answer.",
+                    earlier.number
+                );
+            }
             (!failing.is_empty()).then(|| (earlier.number, failing.join("\n")))
         })
     }
