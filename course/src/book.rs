@@ -60,8 +60,8 @@ fn protect_maths(page: &str) -> String {
 mod tests {
     #[test]
     fn formulas_are_escaped_and_code_is_left_alone() {
-        let page = super::protect_maths("$a_i<b$ costs $5, `$x$`\n\n$$\nc\n$$");
-        let expected = "<span class=\"maths\">a&#95;i&#60;b</span> costs $5, `$x$`\n\n\
+        let page = super::protect_maths("$a_i<b$ or `$x$` costs $5\n\n$$\nc\n$$");
+        let expected = "<span class=\"maths\">a&#95;i&#60;b</span> or `$x$` costs $5\n\n\
                         <span class=\"maths display\">&#10;c&#10;</span>";
         assert_eq!(page, expected);
     }

@@ -38,7 +38,7 @@ pub struct ZipWriter<'a> {
 /// The extra field that pads a local header, so that the data after it is aligned.
 ///
 /// The field will be written at `position` in the archive, and must end at the first multiple of
-/// [`ALIGNMENT`] that leaves room for it. It is the two bytes of [`PADDING_FIELD`], then the number
+/// `ALIGNMENT` that leaves room for it. It is the two bytes of `PADDING_FIELD`, then the number
 /// of padding bytes as a little-endian `u16`, then that many zeros. So it is never under 4 bytes.
 // EXERCISE zip_alignment
 pub fn alignment_field(position: u64) -> Vec<u8> {
@@ -68,13 +68,13 @@ impl<'a> ZipWriter<'a> {
     ///
     /// | Bytes | The local header holds |
     /// |---|---|
-    /// | 4 | [`LOCAL_HEADER`] |
-    /// | 10 | [`fixed_fields`] |
+    /// | 4 | `LOCAL_HEADER` |
+    /// | 10 | `fixed_fields` |
     /// | 4 | the CRC-32 of `data` |
-    /// | 4, 4 | the length of `data`, through [`narrow`], twice: packed and unpacked |
+    /// | 4, 4 | the length of `data`, through `narrow`, twice: packed and unpacked |
     /// | 2, 2 | the length of the name, and that of the two extra fields together |
     /// | | the name |
-    /// | | the extra field [`zip64_field`]`(&[size, size])`, which is empty below 4 GiB |
+    /// | | the extra field `zip64_field(&[size, size])`, which is empty below 4 GiB |
     /// | | the extra field [`alignment_field`], for its position after the name and the zip64 field |
     // EXERCISE zip_entry
     pub fn write_entry(&mut self, name: &str, data: &[u8]) -> io::Result<ZipEntry> {
@@ -112,16 +112,16 @@ impl<'a> ZipWriter<'a> {
 ///
 /// | Bytes | The record holds |
 /// |---|---|
-/// | 4 | [`CENTRAL_RECORD`] |
-/// | 2 | [`VERSION`], as the version that made the archive |
-/// | 10 | [`fixed_fields`] |
+/// | 4 | `CENTRAL_RECORD` |
+/// | 2 | `VERSION`, as the version that made the archive |
+/// | 10 | `fixed_fields` |
 /// | 4 | the CRC-32 |
-/// | 4, 4 | the size, through [`narrow`], twice |
+/// | 4, 4 | the size, through `narrow`, twice |
 /// | 2, 2 | the length of the name in bytes, and that of the extra field |
 /// | 10 | zeros: no comment, the first disk, no attributes |
-/// | 4 | the offset of the local header, through [`narrow`] |
+/// | 4 | the offset of the local header, through `narrow` |
 /// | | the name |
-/// | | the extra field [`zip64_field`]`(&[size, size, offset])` |
+/// | | the extra field `zip64_field(&[size, size, offset])` |
 // EXERCISE zip_central_record
 pub fn central_record(entry: &ZipEntry) -> Vec<u8> {
     let extra = zip64_field(&[entry.size, entry.size, entry.offset]);
@@ -145,7 +145,7 @@ pub fn central_record(entry: &ZipEntry) -> Vec<u8> {
 ///
 /// | Bytes | The record holds |
 /// |---|---|
-/// | 4 | [`END_RECORD`] |
+/// | 4 | `END_RECORD` |
 /// | 4 | zeros: this is the first disk, and the directory is on it |
 /// | 2, 2 | `count`, twice: on this disk and in all |
 /// | 4, 4 | `size`, then `offset` |
@@ -173,7 +173,7 @@ fn narrow(number: u64) -> u32 {
     number.min(IN_ZIP64) as u32
 }
 
-/// The extra field for those of `numbers` that [`narrow`] cannot hold. Empty if there are none.
+/// The extra field for those of `numbers` that `narrow` cannot hold. Empty if there are none.
 fn zip64_field(numbers: &[u64]) -> Vec<u8> {
     let large = numbers.iter().filter(|&&number| number >= IN_ZIP64);
     let body: Vec<u8> = large.flat_map(|number| number.to_le_bytes()).collect();

@@ -105,8 +105,9 @@ struct Extension {
 /// The `count` likeliest ways to extend any beam by one token, or all if there are fewer.
 ///
 /// `so_far[b]` is the log-probability of beam `b`, and row `b` of `logits`, `[beams, vocab]`, scores
-/// its next token. Those are not log-probabilities yet. All beams compete, so one may be extended
-/// several times and another not at all. The order of the result is free.
+/// its next token. Those are not log-probabilities yet: see [`Tensor::log_softmax`]. All beams
+/// compete, so one may be extended several times and another not at all. The order of the result is
+/// free.
 // EXERCISE beam_step
 fn best_extensions(so_far: &[f64], logits: &Tensor, count: usize) -> Vec<Extension> {
     let totals = logits.log_softmax(1) + Tensor::new(so_far.to_vec()).unsqueeze(1);
