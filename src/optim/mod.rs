@@ -4,6 +4,7 @@ mod adam;
 mod clip;
 mod optimizer;
 mod schedule;
+mod schedule_state;
 mod sgd;
 mod state;
 
@@ -14,5 +15,5 @@ pub use schedule::{
     CosineAnnealingLR, CosineSchedule, LinearLR, LinearSchedule, Schedule, Scheduler, StepLR,
     StepSchedule,
 };
+pub use schedule_state::ScheduleState;
 pub use sgd::{SGD, SgdRule};
-pub use state::ScheduleState;

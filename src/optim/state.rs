@@ -1,11 +1,8 @@
-//! Optimizers and schedulers to and from state dicts, in PyTorch's layout.
+//! Optimizers to and from state dicts, in PyTorch's layout.
 
 use super::adam::Moments;
 use super::optimizer::Update;
-use super::{
-    AdamRule, CosineSchedule, LinearSchedule, Optim, ParamGroup, Rule, Schedule, Scheduler,
-    SgdRule, StepSchedule,
-};
+use super::{AdamRule, Optim, ParamGroup, Rule, SgdRule};
 use crate::array::Array;
 use crate::dict;
 use crate::state::{Dict, Error, Value};
@@ -246,95 +243,5 @@ impl Stored for SgdRule {
             &Value::None => Ok(None),
             _ => moment(saved, "momentum_buffer", shape).map(Some),
         }
-    }
-}
-
-/// The settings that a [`Schedule`] keeps in its scheduler's state dict.
-///
-/// By default it keeps none, so `impl ScheduleState for Mine {}` is all that a schedule of your own
-/// needs.
-pub trait ScheduleState: Schedule {
-    /// Adds the settings to `state`.
-    fn save_settings(&self, _state: &mut Dict) {}
-
-    /// Takes the settings from `state`. If that fails, nothing changes.
-    fn load_settings(&mut self, _state: &Value) -> Result<(), Error> {
-        Ok(())
-    }
-}
-
-impl<S: ScheduleState> Scheduler<S> {
-    /// The settings and the progress, as `torch.optim.lr_scheduler` has them.
-    pub fn state_dict(&self) -> Value {
-        let mut state = Dict::new();
-        self.schedule.save_settings(&mut state);
-        state.insert("base_lrs", self.base_lrs.clone());
-        state.insert("last_epoch", self.last_epoch);
-        state.insert("_step_count", self.last_epoch + 1);
-        state.insert("_last_lr", self.last_lrs.clone());
-        state.into()
-    }
-
-    /// Takes the settings and the progress from `saved`. If that fails, nothing changes.
-    ///
-    /// The present rates are part of the optimizer's state. Making a scheduler may change them, so
-    /// make both first and then load both.
-    pub fn load_state_dict(&mut self, saved: &Value) -> Result<(), Error> {
-        let base_lrs: Vec<f64> = saved.get("base_lrs")?;
-
-        let last_lrs = saved.get::<Option<_>>("_last_lr")?.unwrap_or_else(|| base_lrs.clone());
-        let last_epoch = saved.get("last_epoch")?;
-        if last_epoch > isize::MAX as usize {
-            return Err(Error::invalid("last_epoch", "is too large to count on from"));
-        }
-        self.schedule.load_settings(saved)?;
-        (self.base_lrs, self.last_lrs, self.last_epoch) = (base_lrs, last_lrs, last_epoch);
-        Ok(())
-    }
-}
-
-/// A number of epochs that a schedule divides by.
-fn period(saved: &Value, name: &str) -> Result<usize, Error> {
-    match saved.get(name)? {
-        0 => Err(Error::invalid(name, "must be at least 1")),
-        epochs => Ok(epochs),
-    }
-}
-
-impl ScheduleState for StepSchedule {
-    fn save_settings(&self, state: &mut Dict) {
-        state.insert("step_size", self.step_size);
-        state.insert("gamma", self.gamma);
-    }
-
-    fn load_settings(&mut self, state: &Value) -> Result<(), Error> {
-        *self = Self { step_size: period(state, "step_size")?, gamma: state.get("gamma")? };
-        Ok(())
-    }
-}
-
-impl ScheduleState for CosineSchedule {
-    fn save_settings(&self, state: &mut Dict) {
-        state.insert("T_max", self.t_max);
-        state.insert("eta_min", self.eta_min);
-    }
-
-    fn load_settings(&mut self, state: &Value) -> Result<(), Error> {
-        *self = Self { t_max: period(state, "T_max")?, eta_min: state.get("eta_min")? };
-        Ok(())
-    }
-}
-
-impl ScheduleState for LinearSchedule {
-    fn save_settings(&self, state: &mut Dict) {
-        state.insert("start_factor", self.start_factor);
-        state.insert("end_factor", self.end_factor);
-        state.insert("total_iters", self.total_iters);
-    }
-
-    fn load_settings(&mut self, state: &Value) -> Result<(), Error> {
-        let (start_factor, end_factor) = (state.get("start_factor")?, state.get("end_factor")?);
-        *self = Self { start_factor, end_factor, total_iters: state.get("total_iters")? };
-        Ok(())
     }
 }
