@@ -37,7 +37,8 @@ pub fn update(root: &Path, from: &Path) -> Result<()> {
             continue;
         }
         // Cargo rewrites the lock file by itself, so a difference there is not the student's work.
-        let untouched = own.is_none() || own.as_ref() == old || path == "Cargo.lock";
+        let is_lock = path == "Cargo.lock";
+        let untouched = own.is_none() || own.as_ref() == old || is_lock;
         let what = match theirs.get(path) {
             None if untouched => {
                 after.retain(|other| other != path);
@@ -60,11 +61,16 @@ pub fn update(root: &Path, from: &Path) -> Result<()> {
                 what
             }
         };
-        report.push(format!("  {path}: {what}"));
+        if !is_lock {
+            report.push(format!("  {path}: {what}"));
+        }
     }
 
     after.insert(Record::PATH, new_record.to_json()?);
-    if report.is_empty() && record.provided == new_record.provided {
+    if report.is_empty() {
+        if after != before {
+            workspace.change("update", &before, &after, &BTreeSet::new())?;
+        }
         println!("Your copy is up to date.");
         return Ok(());
     }
