@@ -2,6 +2,7 @@
 """Exports a tiny BERT tagger to ONNX, converts it with forge, and has transformers load the result."""
 
 import argparse
+import subprocess
 import tempfile
 import warnings
 from pathlib import Path
@@ -9,16 +10,17 @@ from typing import Any
 
 import torch
 import transformers
-from check_pytorch_checkpoints import cargo
+from builds import forge_command
 from huggingface_hub import hf_hub_download
 from safetensors.torch import load_file
 
 
 def convert(model: Path | str, config: Path | str, folder: Path) -> dict[str, torch.Tensor]:
-    cargo(
-        "run", "--bin", "forge", "--", "convert", model, folder / "model.safetensors", "--config", config, folder=folder
+    weights = folder / "model.safetensors"
+    subprocess.run(
+        [forge_command(), "convert", model, weights, "--config", config], check=True, stdout=subprocess.DEVNULL
     )
-    return load_file(folder / "model.safetensors")
+    return load_file(weights)
 
 
 def check_tagger(folder: Path, trained: bool) -> None:

@@ -16,11 +16,11 @@ from typing import Any
 
 import safetensors.torch
 import torch
+from builds import ROOT, forge_command
 from make_checkpoint_fixtures import DEFAULT_FOLDER, describe
 from torch import nn, optim
 from torch.optim import lr_scheduler
 
-ROOT = Path(__file__).resolve().parent.parent
 TOLERANCE = 1e-5
 Groups = list[dict[str, Any]]
 CASES: dict[str, tuple[Callable[[Groups], optim.Optimizer], Callable[[optim.Optimizer], lr_scheduler.LRScheduler]]] = {
@@ -76,15 +76,20 @@ def network() -> nn.Sequential:
     return nn.Sequential(nn.Linear(4, 8), nn.Tanh(), nn.BatchNorm1d(8), nn.Linear(8, 3))
 
 
-def cargo(*arguments: object, folder: Path) -> None:
-    environment = os.environ | {"FORGE_EXCHANGE": str(folder)}
-    subprocess.run(
-        ["cargo", "--quiet", *map(str, arguments)], cwd=ROOT, env=environment, check=True, stdout=subprocess.DEVNULL
-    )
-
-
 def forge_half(tests: str, folder: Path) -> None:
-    cargo("test", "--test", "checkpoint", "--", "--ignored", f"exchange::{tests}", folder=folder)
+    command = [
+        "cargo",
+        "test",
+        "--quiet",
+        "--workspace",
+        "--test",
+        "checkpoint",
+        "--",
+        "--ignored",
+        f"exchange::{tests}",
+    ]
+    environment = os.environ | {"FORGE_EXCHANGE": str(folder)}
+    subprocess.run(command, cwd=ROOT, env=environment, check=True, stdout=subprocess.DEVNULL)
 
 
 def load_ours(path: Path) -> Any:
@@ -141,7 +146,8 @@ def check_growing(data: dict[str, list[torch.Tensor]], folder: Path) -> None:
     old.save(folder / "old.pt")
     Run("adam", large, [list(large.parameters())]).save(folder / "new.pt")
     files = [folder / name for name in ["old.pt", "new.pt", "grown.pt"]]
-    cargo("run", "--bin", "forge", "--", "grow", *files, "--rename", "2=4", "--rename", "3=5", folder=folder)
+    renames = ["--rename", "2=4", "--rename", "3=5"]
+    subprocess.run([forge_command(), "grow", *files, *renames], check=True, stdout=subprocess.DEVNULL)
 
     kept, added = ([p for index in layers for p in large[index].parameters()] for layers in [[0, 4, 5], [1, 2]])
     grown = Run("adam", large, [kept, added])

@@ -14,9 +14,8 @@ import sys
 import tempfile
 import time
 from collections import defaultdict
-from pathlib import Path
 
-ROOT = Path(__file__).resolve().parent.parent
+from builds import executable
 
 
 def pytorch_phase(phase: str, path: str) -> None:
@@ -30,14 +29,6 @@ def pytorch_phase(phase: str, path: str) -> None:
     else:
         state = torch.load(path, weights_only=True)
     print(json.dumps({"phase": phase, "seconds": time.perf_counter() - start}))
-
-
-def built(*target: str) -> str:
-    command = ["cargo", "build", "--release", "--message-format=json-render-diagnostics", *target]
-    lines = subprocess.run(command, cwd=ROOT, check=True, stdout=subprocess.PIPE, text=True).stdout.splitlines()
-    return next(
-        str(m["executable"]) for m in map(json.loads, lines) if m.get("executable") and m["target"]["name"] == target[1]
-    )
 
 
 def measure(*command: str) -> tuple[str, float]:
@@ -57,8 +48,9 @@ def main() -> None:
     if flags.pytorch:
         pytorch_phase(*flags.pytorch)
         return
-    sides = {"forge": [built("--bench", "checkpoint")], "PyTorch": [sys.executable, __file__, "--pytorch"]}
-    forge = built("--bin", "forge")
+    benchmark = executable("checkpoint", "build", "--release", "--bench", "checkpoint")
+    sides = {"forge": [benchmark], "PyTorch": [sys.executable, __file__, "--pytorch"]}
+    forge = executable("forge", "build", "--release", "--bin", "forge")
     results: dict[str, list[tuple[float, float]]] = defaultdict(list)
     for _ in range(flags.rounds):
         for side, command in sides.items():

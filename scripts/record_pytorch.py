@@ -135,8 +135,7 @@ def as_text(sheet: Sheet) -> str:
 def outdated(fresh: Sheet, path: Path) -> list[str]:
     stored: Sheet = json.loads(path.read_text(encoding="utf-8")) if path.exists() else {}
     old, new = (
-        {f"{title} on {key}": answers for title in s for key, answers in s[title].items()}
-        for s in (stored, fresh)
+        {f"{title} on {key}": answers for title in s for key, answers in s[title].items()} for s in (stored, fresh)
     )
     return [
         f"{path.name}: {case}"
@@ -150,7 +149,7 @@ def outdated(fresh: Sheet, path: Path) -> list[str]:
 
 def ask(test_filter: str) -> dict[str, list[Question]]:
     with tempfile.TemporaryDirectory() as folder:
-        command = ["cargo", "test", "--quiet", "--test", "library", "--", test_filter or "pytorch"]
+        command = ["cargo", "test", "--quiet", "--workspace", "--test", "library", "--", test_filter or "pytorch"]
         subprocess.run(command, cwd=ROOT, env={**os.environ, "FORGE_QUESTIONS": folder}, check=True)
         files = sorted(Path(folder).iterdir())
         return {file.name: json.loads(file.read_text(encoding="utf-8")) for file in files}

@@ -123,9 +123,7 @@ def batch_norm(training: bool, *shape: int) -> Case:
 
 def week6() -> dict[str, Case]:
     def conv(x: Tensor, weight: Tensor, stride: Pair, padding: Pair, dilation: Pair) -> Case:
-        case = differentiated(
-            lambda x, w: F.conv2d(x, w, None, stride, padding, dilation), x=x, weight=weight
-        )
+        case = differentiated(lambda x, w: F.conv2d(x, w, None, stride, padding, dilation), x=x, weight=weight)
         return {**case, "settings": torch.tensor([stride, padding, dilation])}
 
     def pooled(op: Callable[..., Tensor], *settings: Pair) -> Case:
