@@ -50,10 +50,12 @@ def compare(forge: list[str], torch: list[str], targets: dict[str, float], threa
     for name, wanted in targets.items():
         turns = [[measure([*side, name])[0] for side in (torch, forge)] for _ in range(rounds)]
         theirs, ours = (statistics.median(times) for times in zip(*turns, strict=True))
+        # A shared machine changes pace, so each turn is compared with the one beside it.
+        speed_up = statistics.median(torch_ms / forge_ms for torch_ms, forge_ms in turns)
         target = wanted if threads > 1 else min(wanted, 1.0)
-        verdict = "" if theirs / ours >= target else ", MISSED"
+        verdict = "" if speed_up >= target else ", MISSED"
         met &= not verdict
-        print(f"| {name} | {theirs:.4g} | {ours:.4g} | {theirs / ours:.2f}× | {target:g}×{verdict} |", flush=True)
+        print(f"| {name} | {theirs:.4g} | {ours:.4g} | {speed_up:.2f}× | {target:g}×{verdict} |", flush=True)
     return met
 
 
@@ -81,8 +83,8 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help=" ".join(SPEED_UP | PUBLISHED))
     parser.add_argument("--threads", type=int, default=os.cpu_count())
-    parser.add_argument("--seconds", type=float, default=2.0, help="the length of each turn")
-    parser.add_argument("--rounds", type=int, default=3, help="how many turns each side has")
+    parser.add_argument("--seconds", type=float, default=1.0, help="the length of each turn")
+    parser.add_argument("--rounds", type=int, default=7, help="how many turns each side has")
     kind = parser.add_mutually_exclusive_group()
     kind.add_argument("--published", action="store_true")
     kind.add_argument("--memory", action="store_true")

@@ -14,6 +14,8 @@ const TILE_COLS: usize = 16;
 /// The packed block is at most `DEPTH × WIDTH`: 256 KB.
 const DEPTH: usize = 256;
 const WIDTH: usize = 256;
+/// Stands for a column stride that is known only at run time.
+const ANY_STEP: usize = 0;
 
 /// One row of a panel: two vectors, one cache line.
 #[derive(Clone, Copy, Default)]
@@ -64,26 +66,41 @@ fn multiply_strip(
     add: bool,
 ) {
     assert!(i + strip.rows <= c.rows);
-    for (panel, j) in panels.chunks_exact(strip.cols).zip((j..c.cols).step_by(TILE_COLS)) {
+    let starts = (j..c.cols).step_by(TILE_COLS);
+    for (nth, (panel, j)) in panels.chunks_exact(strip.cols).zip(starts).enumerate() {
+        if strip.col_stride == 1 && nth < TILE_ROWS {
+            prefetch_row(&strip, TILE_ROWS + nth);
+        }
         let out = Tile {
             start: c.start.wrapping_add(i * c.row_stride + j),
             row_stride: c.row_stride,
             cols: TILE_COLS.min(c.cols - j),
             add,
         };
-        // SAFETY: the strip has the rows that each arm names, and as many columns as the panel has
-        // lines. The tile's rows and columns were just checked or clipped to lie inside `c`.
+        // SAFETY: the strip has the rows and step that each arm names, and as many columns as the
+        // panel has lines. The tile's rows and columns were checked or clipped to lie inside `c`.
         unsafe {
-            match strip.rows {
-                6 => multiply_tile::<6>(&strip, panel, out),
-                5 => multiply_tile::<5>(&strip, panel, out),
-                4 => multiply_tile::<4>(&strip, panel, out),
-                3 => multiply_tile::<3>(&strip, panel, out),
-                2 => multiply_tile::<2>(&strip, panel, out),
-                1 => multiply_tile::<1>(&strip, panel, out),
-                rows => unreachable!("a strip of {rows} rows"),
+            match (strip.rows, strip.col_stride) {
+                (6, 1) => multiply_tile::<6, 1>(&strip, panel, out),
+                (6, 8) => multiply_tile::<6, 8>(&strip, panel, out),
+                (6, _) => multiply_tile::<6, ANY_STEP>(&strip, panel, out),
+                (5, _) => multiply_tile::<5, ANY_STEP>(&strip, panel, out),
+                (4, _) => multiply_tile::<4, ANY_STEP>(&strip, panel, out),
+                (3, _) => multiply_tile::<3, ANY_STEP>(&strip, panel, out),
+                (2, _) => multiply_tile::<2, ANY_STEP>(&strip, panel, out),
+                (1, _) => multiply_tile::<1, ANY_STEP>(&strip, panel, out),
+                (rows, _) => unreachable!("a strip of {rows} rows"),
             }
         }
+    }
+}
+
+/// Starts to fetch a row of the next strip. It may lie past the matrix: a prefetch never faults.
+#[target_feature(enable = "avx2,fma")]
+fn prefetch_row(strip: &Matrix<f32>, row: usize) {
+    let start = strip.data.as_ptr().wrapping_add(row.wrapping_mul(strip.row_stride));
+    for column in (0..strip.cols).step_by(TILE_COLS) {
+        _mm_prefetch::<_MM_HINT_T1>(start.wrapping_add(column).cast());
     }
 }
 
@@ -97,10 +114,15 @@ struct Tile {
 /// Twelve registers hold the sums, two hold a line of the panel, and one an element of `a`.
 ///
 /// # Safety
-/// `a` must be `ROWS × panel.len()`, and `ROWS × out.cols` elements of `out` ours to write.
+/// `a` must be `ROWS × panel.len()`, with `STEP` as its column stride unless that is `ANY_STEP`.
+/// `ROWS × out.cols` elements of `out` must be ours to write.
 #[target_feature(enable = "avx2,fma")]
 #[inline]
-unsafe fn multiply_tile<const ROWS: usize>(a: &Matrix<f32>, panel: &[Line], out: Tile) {
+unsafe fn multiply_tile<const ROWS: usize, const STEP: usize>(
+    a: &Matrix<f32>,
+    panel: &[Line],
+    out: Tile,
+) {
     let mut sums = [[_mm256_setzero_ps(); 2]; ROWS];
     for i in 0..ROWS {
         _mm_prefetch::<_MM_HINT_T0>(out.start.wrapping_add(i * out.row_stride).cast());
@@ -109,7 +131,7 @@ unsafe fn multiply_tile<const ROWS: usize>(a: &Matrix<f32>, panel: &[Line], out:
     let rows: [*const f32; ROWS] =
         black_box(std::array::from_fn(|i| a.data.as_ptr().wrapping_add(i * a.row_stride)));
     let mut column = 0;
-    for line in panel {
+    let mut add_line = |line: &Line| {
         let b: [__m256; 2] = bytemuck::cast(line.0);
         for (sums, row) in sums.iter_mut().zip(rows) {
             // SAFETY: this row and column are an element of `a`, by the caller's promise.
@@ -117,7 +139,17 @@ unsafe fn multiply_tile<const ROWS: usize>(a: &Matrix<f32>, panel: &[Line], out:
             sums[0] = _mm256_fmadd_ps(x, b[0], sums[0]);
             sums[1] = _mm256_fmadd_ps(x, b[1], sums[1]);
         }
-        column = column.wrapping_add(a.col_stride);
+        column = column.wrapping_add(if STEP == ANY_STEP { a.col_stride } else { STEP });
+    };
+    // With a constant step, four lines can share one round of counting and jumping.
+    let (fours, rest) = if STEP == ANY_STEP { (&[][..], panel) } else { panel.as_chunks::<4>() };
+    for four in fours {
+        for line in four {
+            add_line(line);
+        }
+    }
+    for line in rest {
+        add_line(line);
     }
     for (i, sums) in sums.into_iter().enumerate() {
         // SAFETY: row `i` of the tile is ours to write, by the caller's promise.
@@ -179,10 +211,13 @@ fn pack_strip<'a>(strip: Matrix<f32>, packed: &'a mut Vec<f32>) -> Matrix<'a, f3
 fn pack_panels<'a>(b: Matrix<f32>, packed: &'a mut Vec<Line>) -> &'a [Line] {
     let lines = b.cols.div_ceil(TILE_COLS) * b.rows;
     packed.resize(lines.max(packed.len()), Line::default());
+    if b.col_stride == 1 {
+        copy_rows(b, packed);
+    }
     for (panel, j) in packed[..lines].chunks_exact_mut(b.rows).zip((0..).step_by(TILE_COLS)) {
         let from = b.block(0..b.rows, j..b.cols.min(j + TILE_COLS));
         let done = match (from.cols, from.row_stride, from.col_stride) {
-            (TILE_COLS, _, 1) => copy_rows(from, panel),
+            (TILE_COLS, _, 1) => panel.len(),
             (TILE_COLS, 1, _) => transpose_columns(from, panel),
             _ => 0,
         };
@@ -194,15 +229,19 @@ fn pack_panels<'a>(b: Matrix<f32>, packed: &'a mut Vec<Line>) -> &'a [Line] {
     &packed[..lines]
 }
 
-/// Packs a full panel with contiguous rows, and returns how many lines it filled.
+/// Packs all the full panels of a `b` with contiguous rows, reading along four rows at a time.
 #[target_feature(enable = "avx2,fma")]
-fn copy_rows(from: Matrix<f32>, panel: &mut [Line]) -> usize {
-    for (p, line) in panel.iter_mut().enumerate() {
-        let row = &from.data[p * from.row_stride..];
-        _mm_prefetch::<_MM_HINT_T1>(row.as_ptr().wrapping_add(2 * TILE_COLS).cast());
-        line.0.copy_from_slice(&row[..TILE_COLS]);
+fn copy_rows(b: Matrix<f32>, packed: &mut [Line]) {
+    for first in (0..b.rows).step_by(4) {
+        for panel in 0..b.cols / TILE_COLS {
+            for p in first..b.rows.min(first + 4) {
+                let from = &b.data[p * b.row_stride + panel * TILE_COLS..][..TILE_COLS];
+                let ahead = from.as_ptr().wrapping_add(b.row_stride.wrapping_mul(8));
+                _mm_prefetch::<_MM_HINT_T0>(ahead.cast());
+                packed[panel * b.rows + p].0.copy_from_slice(from);
+            }
+        }
     }
-    panel.len()
 }
 
 /// Packs a full panel with contiguous columns, 8 × 8 at a time, and returns the lines filled.
