@@ -76,13 +76,13 @@ fn apply<A: Element, Out: Element, const N: usize>(
     arrays: [&Array; N],
     rule: &BlockRule<A, Out, N>,
 ) -> Array {
-    let mut shape = shape::Dims::from_slice(arrays[0].shape());
+    let mut shape = shape::copied(arrays[0].shape());
     for array in &arrays[1..] {
         shape = shape::broadcast(op, &shape, array.shape());
     }
     let inputs = arrays.map(|array| Input::new::<A>(array, &shape));
     build(&shape, &|start, out: &mut [Out]| {
-        let mut scratches = [const { Vec::new() }; N];
+        let mut scratches = [(); N].map(|()| Buffer::default());
         for (out, first) in out.chunks_mut(BLOCK).zip((start..).step_by(BLOCK)) {
             let mut blocks: [&[A]; N] = [&[]; N];
             for ((block, input), scratch) in blocks.iter_mut().zip(&inputs).zip(&mut scratches) {
@@ -115,17 +115,20 @@ impl<'a> Input<'a> {
         &'s self,
         first: usize,
         len: usize,
-        scratch: &'s mut Vec<T>,
+        scratch: &'s mut Buffer<T>,
     ) -> &'s [T] {
         let storage = self.array.storage();
         let Some(runs) = &self.runs else {
             return &storage[self.array.layout.offset + first..][..len];
         };
         // Every block of a repeating operand, such as a scalar or most biases, is the same.
-        if scratch.len() < len || !runs.period().is_some_and(|n| BLOCK.is_multiple_of(n)) {
-            scratch.resize(len, T::default());
-            runs.read(storage, first, scratch);
+        let repeats = runs.period().is_some_and(|n| BLOCK.is_multiple_of(n));
+        if scratch.len() < len {
+            *scratch = Buffer::dirty(len);
+        } else if repeats {
+            return &scratch[..len];
         }
+        runs.read(storage, first, &mut scratch[..len]);
         &scratch[..len]
     }
 }

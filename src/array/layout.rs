@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::shape::Dims;
+use super::shape::{Dims, copied};
 
 #[derive(Debug)]
 pub(crate) struct Layout {
@@ -29,7 +29,7 @@ fn contiguous_strides(shape: &[usize]) -> Dims {
 
 impl Layout {
     pub(crate) fn contiguous(shape: &[usize]) -> Layout {
-        Layout { shape: Dims::from_slice(shape), strides: contiguous_strides(shape), offset: 0 }
+        Layout { shape: copied(shape), strides: contiguous_strides(shape), offset: 0 }
     }
 
     pub(crate) fn numel(&self) -> usize {
@@ -162,8 +162,8 @@ impl Layout {
 
 // The derived `clone` would copy the dims one at a time, and every op clones a few layouts.
 impl Clone for Layout {
+    #[inline(always)]
     fn clone(&self) -> Layout {
-        let (shape, strides) = (Dims::from_slice(&self.shape), Dims::from_slice(&self.strides));
-        Layout { shape, strides, offset: self.offset }
+        Layout { shape: copied(&self.shape), strides: copied(&self.strides), offset: self.offset }
     }
 }

@@ -17,7 +17,9 @@ use crate::array::{Array, shape};
 /// have far more paths than nodes, so do not follow each path.
 // EXERCISE topological_order
 fn topological_order(root: &Node) -> Vec<Node> {
-    let mut uses_left: HashMap<NodeId, usize> = HashMap::with_capacity(32);
+    // A `HashMap` with a cheaper hash, which a small graph notices.
+    let mut uses_left = rustc_hash::FxHashMap::<NodeId, usize>::default();
+    uses_left.reserve(32);
     let mut unexplored = vec![root];
     while let Some(node) = unexplored.pop() {
         for input in node.inputs() {
@@ -67,7 +69,7 @@ fn accumulate(so_far: Option<Tensor>, contribution: Tensor) -> Tensor {
 /// Skip a node that no contribution has reached.
 // EXERCISE propagate
 fn propagate(order: &[Node], seed: Tensor, pass: &mut Pass) {
-    let mut pending = HashMap::from([(order[0].id(), seed)]);
+    let mut pending = rustc_hash::FxHashMap::from_iter([(order[0].id(), seed)]);
     for node in order {
         let Some(grad) = pending.remove(&node.id()) else { continue };
         if node.is_leaf() {

@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use smallvec::SmallVec;
 
 use super::op::{Rule, Saved};
-use crate::array::shape::Dims;
+use crate::array::shape::{self, Dims};
 use crate::array::{Array, DType};
 
 /// A handle to one tensor's place in the graph. Cloning it is cheap, and gives the same node.
@@ -49,7 +49,7 @@ impl Node {
     pub(super) fn new(value: &Array, op: Option<Op>, saved: Option<Saved>) -> Node {
         let state = Mutex::new(NodeState { saved, ..NodeState::default() });
         Node(Arc::new(Data {
-            shape: Dims::from_slice(value.shape()),
+            shape: shape::copied(value.shape()),
             dtype: value.dtype(),
             op,
             state,

@@ -50,11 +50,12 @@ impl Tensor {
     }
 
     pub(super) fn with_node(value: Array, node: Option<Node>) -> Tensor {
-        let shape = Dims::from_slice(value.shape());
+        let shape = shape::copied(value.shape());
         Tensor(Arc::new(Data { shape, state: RwLock::new(State { value, node, frozen: false }) }))
     }
 
     /// The present value. It shares storage until either is written to, so this is cheap.
+    #[inline]
     pub fn value(&self) -> Array {
         self.state().value.clone()
     }

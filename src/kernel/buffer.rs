@@ -8,7 +8,7 @@ use std::ops::{Deref, DerefMut};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 /// Below this many bytes the allocator is as fast as the pool.
-const SMALLEST_POOLED: usize = 16 << 10;
+const SMALLEST_POOLED: usize = 4 << 10;
 const CACHE_LINE: usize = 64;
 
 /// A fixed number of values.
@@ -38,6 +38,12 @@ impl<T: Copy + Default + Send> Buffer<T> {
         let mut buffer = Self::dirty(len);
         buffer.fill(value);
         buffer
+    }
+}
+
+impl<T: Send> Default for Buffer<T> {
+    fn default() -> Self {
+        Vec::new().into()
     }
 }
 

@@ -29,7 +29,7 @@ pub fn grad_of(name: &str, x: &Tensor) -> Vec<f64> {
 
 /// Makes the next result of this shape and dtype start out full of 77s.
 ///
-/// Buffers of 16 KB or more are reused, and this leaves a used one behind. Smaller ones happen to
+/// Buffers of 4 KB or more are reused, and this leaves a used one behind. Smaller ones happen to
 /// arrive zeroed, which would hide a kernel that adds to its output instead of overwriting it.
 pub fn leave_leftovers(shape: &[usize], dtype: DType) {
     let leftovers = match dtype {

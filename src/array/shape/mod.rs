@@ -11,6 +11,17 @@ pub use ranges::*;
 /// One number for each dimension. It is used like a `Vec`, but a short one needs no allocation.
 pub(crate) type Dims = smallvec::SmallVec<[usize; 4]>;
 
+/// A copy of `dims`. Every op makes several, and `Dims::from_slice` would call `memcpy` for each.
+#[inline]
+pub(crate) fn copied(dims: &[usize]) -> Dims {
+    match dims.len() {
+        len @ 0..=4 => {
+            Dims::from_buf_and_len(std::array::from_fn(|i| dims.get(i).copied().unwrap_or(0)), len)
+        }
+        _ => Dims::from_slice(dims),
+    }
+}
+
 /// The shape that `a` and `b` broadcast to, or `None` if they cannot.
 ///
 /// Shapes are aligned at their right ends, and the shorter is padded with 1s on the left. Two
@@ -19,7 +30,7 @@ pub(crate) type Dims = smallvec::SmallVec<[usize; 4]>;
 // EXERCISE broadcast_shapes
 pub(crate) fn broadcast_shapes(a: &[usize], b: &[usize]) -> Option<Dims> {
     let (long, short) = if a.len() >= b.len() { (a, b) } else { (b, a) };
-    let mut shape = Dims::from_slice(long);
+    let mut shape = copied(long);
     for (size, &other) in shape.iter_mut().rev().zip(short.iter().rev()) {
         if *size == 1 {
             *size = other;

@@ -71,7 +71,7 @@ impl Tensor {
     // EXERCISE permute_rule
     #[track_caller]
     fn permuted(&self, order: &[usize]) -> Tensor {
-        let mut inverse = shape::Dims::from_slice(order);
+        let mut inverse = shape::copied(order);
         for (place, &dim) in order.iter().enumerate() {
             inverse[dim] = place;
         }

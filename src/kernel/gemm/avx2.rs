@@ -151,43 +151,36 @@ unsafe fn multiply_tile<const ROWS: usize, const STEP: usize>(
     for line in rest {
         add_line(line);
     }
-    for (i, sums) in sums.into_iter().enumerate() {
-        // SAFETY: row `i` of the tile is ours to write, by the caller's promise.
-        unsafe { store(out.start.add(i * out.row_stride), sums, &out) };
-    }
-}
-
-/// Writes or adds one row of a tile.
-///
-/// # Safety
-/// `out.cols` elements from `row` on must be ours to write.
-#[target_feature(enable = "avx2,fma")]
-#[inline]
-unsafe fn store(row: *mut f32, sums: [__m256; 2], out: &Tile) {
     if out.cols < TILE_COLS {
-        // SAFETY: by the caller's promise.
-        return store_partly(
-            unsafe { std::slice::from_raw_parts_mut(row, out.cols) },
-            sums,
-            out.add,
-        );
+        let lines = sums.map(|sums| Line(bytemuck::cast(sums)));
+        // SAFETY: the tile is ours to write, by the caller's promise.
+        return unsafe { store_partly(&lines, &out) };
     }
-    for (start, sum) in [0, 8].into_iter().zip(sums) {
-        // SAFETY: the row has all sixteen elements.
-        unsafe {
-            let to = row.add(start);
-            _mm256_storeu_ps(
-                to,
-                if out.add { _mm256_add_ps(_mm256_loadu_ps(to), sum) } else { sum },
-            );
+    for (i, sums) in sums.into_iter().enumerate() {
+        for (start, sum) in [0, 8].into_iter().zip(sums) {
+            // SAFETY: the tile is ours to write, and its rows have all sixteen elements.
+            unsafe {
+                let to = out.start.add(i * out.row_stride + start);
+                let sum = if out.add { _mm256_add_ps(_mm256_loadu_ps(to), sum) } else { sum };
+                _mm256_storeu_ps(to, sum);
+            }
         }
     }
 }
 
+/// Writes or adds a tile at the right edge of the output.
+///
+/// # Safety
+/// `lines.len() × out.cols` elements of `out` must be ours to write.
 #[inline(never)]
-fn store_partly(row: &mut [f32], sums: [__m256; 2], add: bool) {
-    for (to, sum) in row.iter_mut().zip(bytemuck::cast::<_, [f32; TILE_COLS]>(sums)) {
-        *to = if add { *to + sum } else { sum };
+unsafe fn store_partly(lines: &[Line], out: &Tile) {
+    for (i, line) in lines.iter().enumerate() {
+        // SAFETY: by the caller's promise.
+        let row =
+            unsafe { std::slice::from_raw_parts_mut(out.start.add(i * out.row_stride), out.cols) };
+        for (to, &sum) in row.iter_mut().zip(&line.0) {
+            *to = if out.add { *to + sum } else { sum };
+        }
     }
 }
 
