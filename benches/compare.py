@@ -12,6 +12,8 @@ import os
 import statistics
 import subprocess
 import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
@@ -22,6 +24,8 @@ MEGABYTES = {"mlp": 300, "cnn": 450, "gpt": 150, "tiny": 30}
 HAVE_DEPTH = ("gpt", "tiny")
 # What ten times the batch or the depth may cost.
 GROWTH = 13
+# The median step, in ms, of the workload with this name.
+Timer = Callable[[str], float]
 
 
 def build(bench: str, *options: str) -> str:
@@ -43,12 +47,25 @@ def measure(command: list[str]) -> tuple[float, float]:
     return median, peak * (1 if sys.platform == "darwin" else 1024) / 1e6
 
 
-def compare(forge: list[str], torch: list[str], targets: dict[str, float], threads: int, rounds: int) -> bool:
+@contextmanager
+def waiting(command: list[str]) -> Iterator[Timer]:
+    """Times workloads in one process, which sleeps between turns. PyTorch is slow to start."""
+    with subprocess.Popen([*command, "--stdin"], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
+
+        def median_ms(name: str) -> float:
+            assert process.stdout is not None
+            print(name, file=process.stdin, flush=True)
+            return float(json.loads(process.stdout.readline())["median_ms"])
+
+        yield median_ms
+
+
+def compare(forge: list[str], torch: Timer, targets: dict[str, float], threads: int, rounds: int) -> bool:
     print(f"| Workload, {threads} thread(s) | PyTorch, ms | forge, ms | Speed-up | Target |")
     print("|---|---|---|---|---|")
     met = True
     for name, wanted in targets.items():
-        turns = [[measure([*side, name])[0] for side in (torch, forge)] for _ in range(rounds)]
+        turns = [(torch(name), measure([*forge, name])[0]) for _ in range(rounds)]
         theirs, ours = (statistics.median(times) for times in zip(*turns, strict=True))
         # A shared machine changes pace, so each turn is compared with the one beside it.
         speed_up = statistics.median(torch_ms / forge_ms for torch_ms, forge_ms in turns)
@@ -99,8 +116,10 @@ def main() -> int:
     torch = [sys.executable, str(HERE / f"torch_{bench}.py"), f"--threads={args.threads}"]
     for side in (forge, torch):
         side.append(f"--seconds={args.seconds}")
-    met = memory(forge, list(targets)) if args.memory else compare(forge, torch, targets, args.threads, args.rounds)
-    return 0 if met else 1
+    if args.memory:
+        return 0 if memory(forge, list(targets)) else 1
+    with waiting(torch) as timer:
+        return 0 if compare(forge, timer, targets, args.threads, args.rounds) else 1
 
 
 if __name__ == "__main__":

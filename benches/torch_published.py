@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import sys
 from collections.abc import Callable
 
 import torch
@@ -38,9 +39,10 @@ def main() -> None:
     parser.add_argument("names", nargs="*", metavar="NAME", help=" ".join(workloads))
     parser.add_argument("--threads", type=int, default=torch.get_num_threads())
     parser.add_argument("--seconds", type=float, default=10.0)
+    parser.add_argument("--stdin", action="store_true", help="read the names from standard input, a line at a time")
     args = parser.parse_args()
     torch.set_num_threads(args.threads)
-    for name in args.names or workloads:
+    for name in map(str.strip, sys.stdin) if args.stdin else args.names or workloads:
         tokens, step = workloads[name]()
         with torch.inference_mode():
             median = median_ms(step, args.seconds)
