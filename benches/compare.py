@@ -76,18 +76,25 @@ def compare(forge: list[str], torch: Timer, targets: dict[str, float], threads: 
     return met
 
 
-def memory(forge: list[str], names: list[str]) -> bool:
+def growth(command: list[str], flag: str, rounds: int) -> tuple[float, float]:
+    """By what factors time and memory grow with ten times `flag`: the medians over the turns."""
+    turns = [(measure(command), measure([*command, flag, "10"])) for _ in range(rounds)]
+    time, peak = (statistics.median(large[i] / small[i] for small, large in turns) for i in range(2))
+    return time, peak
+
+
+def memory(forge: list[str], names: list[str], rounds: int) -> bool:
     print("| Workload | Peak, MB | Limit, MB | 10× batch: time, memory | 10× depth: time, memory |")
     print("|---|---|---|---|---|")
     met = True
     for name in (name for name in names if name in MEGABYTES):
-        time, peak = measure([*forge, name])
+        _, peak = measure([*forge, name])
         met &= peak < MEGABYTES[name]
         cells = ["", ""]
         for i, flag in enumerate(["--batch-scale", "--depth-scale"][: 2 if name in HAVE_DEPTH else 1]):
-            longer, larger = measure([*forge, name, flag, "10"])
-            met &= longer / time <= GROWTH and larger / peak <= GROWTH
-            cells[i] = f"{longer / time:.1f}×, {larger / peak:.1f}×"
+            longer, larger = growth([*forge, name], flag, rounds)
+            met &= longer <= GROWTH and larger <= GROWTH
+            cells[i] = f"{longer:.1f}×, {larger:.1f}×"
         print(f"| {name} | {peak:.0f} | {MEGABYTES[name]} | {' | '.join(cells)} |", flush=True)
     if "mlp" in names:
         early, late = (measure([*forge, "mlp", "--steps", steps])[1] for steps in ("1", "10000"))
@@ -117,7 +124,7 @@ def main() -> int:
     for side in (forge, torch):
         side.append(f"--seconds={args.seconds}")
     if args.memory:
-        return 0 if memory(forge, list(targets)) else 1
+        return 0 if memory(forge, list(targets), args.rounds) else 1
     with waiting(torch) as timer:
         return 0 if compare(forge, timer, targets, args.threads, args.rounds) else 1
 
