@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 import torch
 from torch_workloads import median_ms
-from transformers import AutoModelForCausalLM, AutoModelForTokenClassification
+from transformers import AutoModelForCausalLM, AutoModelForTokenClassification, logging
 
 # How many tokens a step deals with, and the step.
 Workload = tuple[int, Callable[[], object]]
@@ -41,6 +41,8 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, default=10.0)
     parser.add_argument("--stdin", action="store_true", help="read the names from standard input, a line at a time")
     args = parser.parse_args()
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
     torch.set_num_threads(args.threads)
     for name in map(str.strip, sys.stdin) if args.stdin else args.names or workloads:
         tokens, step = workloads[name]()
