@@ -5,6 +5,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
+use forge_harness::say;
 
 use crate::course::Course;
 use crate::grade::Private;
@@ -69,7 +70,7 @@ pub fn run(root: &Path, args: &Args) -> Result<()> {
     } else {
         files.create_dir(&args.out)?;
     }
-    println!("Wrote {}", args.out.display());
+    say!("Wrote {}", args.out.display());
     Ok(())
 }
 

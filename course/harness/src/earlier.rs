@@ -9,6 +9,7 @@ use std::process::Command;
 use std::{env, fs};
 
 use crate::locate::Sources;
+use crate::say;
 use crate::syllabus::Syllabus;
 
 /// What a student's copy remembers about the weeks that passed.
@@ -43,7 +44,7 @@ impl<'a> Ledger<'a> {
     pub(crate) fn first_failing_before(&self, week: u32) -> Option<(u32, String)> {
         let earlier = self.syllabus.weeks.iter().filter(|earlier| earlier.number < week);
         earlier.filter(|earlier| !self.has_passed(earlier.number)).find_map(|earlier| {
-            println!("Checking whether week {} is the cause...", earlier.number);
+            say!("Checking whether week {} is the cause...", earlier.number);
             let mut cargo = Command::new(env::var_os("CARGO")?);
             cargo.args(["test", "--quiet", "--test", &earlier.suite(), "--", "--brief"]);
             let output = cargo.current_dir(self.root).output().ok()?;
@@ -51,9 +52,9 @@ impl<'a> Ledger<'a> {
             let failing: Vec<_> =
                 table.lines().filter(|line| line.trim_start().starts_with("failing")).collect();
             if output.status.success() {
-                println!("It is not: week {} passes.", earlier.number);
+                say!("It is not: week {} passes.", earlier.number);
             } else if failing.is_empty() {
-                println!(
+                say!(
                     "Week {} is unfinished, but none of its tests gives a wrong answer.",
                     earlier.number
                 );

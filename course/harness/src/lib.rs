@@ -55,3 +55,13 @@ macro_rules! suite {
         }
     };
 }
+
+/// `println!` that goes on when its reader has gone, as after `| head`, so the verdict stands.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! say {
+    ($($arguments:tt)*) => {{
+        use std::io::Write as _;
+        _ = writeln!(std::io::stdout(), $($arguments)*);
+    }};
+}

@@ -2,6 +2,7 @@
 
 use crate::locate::Sources;
 use crate::runner::{Outcome, Verdict};
+use crate::say;
 use crate::syllabus::{Syllabus, Test, Week};
 
 /// The results of one run of a week's suite.
@@ -28,9 +29,9 @@ impl Report<'_> {
                 .exercise
                 .map_or(test.name.to_owned(), |exercise| format!("{exercise}: {}", test.name));
             match outcome.verdict {
-                Verdict::Failed(_) => println!("---- {title} FAILED ----\n{}\n", outcome.explain()),
+                Verdict::Failed(_) => say!("---- {title} FAILED ----\n{}\n", outcome.explain()),
                 _ if also_passed && !outcome.printed.is_empty() => {
-                    println!("---- {title} ----\n{}\n", outcome.printed)
+                    say!("---- {title} ----\n{}\n", outcome.printed)
                 }
                 _ => {}
             }
@@ -38,7 +39,7 @@ impl Report<'_> {
     }
 
     pub(crate) fn print_table(&self) {
-        println!("Week {}: {}", self.week.number, self.week.title);
+        say!("Week {}: {}", self.week.number, self.week.title);
         let names = self.week.exercises.iter().map(|exercise| exercise.name.len());
         let width = names.max().unwrap_or(0);
         for group in
@@ -55,7 +56,7 @@ impl Report<'_> {
                 }
                 None => format!("{} (ungraded){note}", group[0].0.name),
             };
-            println!("  {state:<11}  {line}");
+            say!("  {state:<11}  {line}");
         }
         let (score, most) = points(&self.results);
         let part = if self.results.len() < self.week.tests().len() {
@@ -63,7 +64,7 @@ impl Report<'_> {
         } else {
             ""
         };
-        println!("Week {}: {score}/{most} points{part}", self.week.number);
+        say!("Week {}: {score}/{most} points{part}", self.week.number);
     }
 
     /// The state of one exercise from its tests' results, and what it waits for.
@@ -92,7 +93,7 @@ impl Report<'_> {
         let Some((test, outcome)) = self.results.iter().find(|(_, outcome)| !outcome.passed())
         else {
             if self.results.len() == self.week.tests().len() {
-                println!(
+                say!(
                     "See your code at work: cargo run --release --example {}",
                     self.week.example[0]
                 );
@@ -103,9 +104,9 @@ impl Report<'_> {
         let Some(name) = missing.or(test.exercise) else { return };
         let (state, place) =
             (if missing.is_some() { "not started" } else { "failing" }, self.sources.place(name));
-        println!("Next: `{name}` is {state}, at {place}. For a hint: cargo course hint {name}");
+        say!("Next: `{name}` is {state}, at {place}. For a hint: cargo course hint {name}");
         if let Some(week) = self.syllabus.week_of(name).filter(|&week| week < self.week.number) {
-            println!("It belongs to week {week}. {}", way_out(week));
+            say!("It belongs to week {week}. {}", way_out(week));
         }
     }
 }

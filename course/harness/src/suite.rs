@@ -10,6 +10,7 @@ use crate::locate::Sources;
 use crate::options::{Options, USAGE};
 use crate::report::{Report, way_out};
 use crate::runner::{CHILD_FLAG, Outcome, Runner, in_parallel};
+use crate::say;
 use crate::syllabus::{self, Syllabus, Test};
 
 type Function<'a> = (&'a str, fn());
@@ -102,12 +103,12 @@ fn present(report: &Report, options: &Options, ledger: Option<Ledger>) {
     if options.has("--brief") {
         return report.print_table();
     }
-    println!();
+    say!("");
     report.print_details(
         ["--nocapture", "--no-capture", "--show-output"].iter().any(|flag| options.has(flag)),
     );
     if options.has("--next") && !report.all_passed() {
-        println!(
+        say!(
             "Week {}: the first {} of {} tests pass.",
             week.number,
             report.results.len() - 1,
@@ -121,15 +122,15 @@ fn present(report: &Report, options: &Options, ledger: Option<Ledger>) {
         .filter(|_| report.has_failures())
         .and_then(|ledger| ledger.first_failing_before(week.number))
     {
-        println!(
+        say!(
             "The likely cause is in week {earlier}, whose own tests fail:\n{failing}\n{}",
             way_out(earlier)
         );
     }
-    println!();
+    say!("");
 }
 
 fn print_all(lines: impl IntoIterator<Item = impl AsRef<str>>) -> bool {
-    lines.into_iter().for_each(|line| println!("{}", line.as_ref()));
+    lines.into_iter().for_each(|line| say!("{}", line.as_ref()));
     true
 }

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use anyhow::{Context, Error, Result, bail};
+use forge_harness::say;
 use forge_harness::syllabus::Syllabus;
 
 use super::workspace::Workspace;
@@ -33,14 +34,12 @@ pub fn catch_up(root: &Path, week: u32, from: &Path) -> Result<()> {
         );
     }
     if moved.changed.is_empty() {
-        println!("Up to week {week}, your copy already has the reference.");
+        say!("Up to week {week}, your copy already has the reference.");
         return Ok(());
     }
     let backup = workspace.change(COMMAND, &before, &after, &moved.changed)?;
-    println!("Put in the reference for {}.", list(&moved.changed));
-    println!(
-        "Your versions are in {backup}. `cargo course catch-up {week} --restore` puts them back."
-    );
+    say!("Put in the reference for {}.", list(&moved.changed));
+    say!("Your versions are in {backup}. `cargo course catch-up {week} --restore` puts them back.");
     Ok(())
 }
 
@@ -60,11 +59,11 @@ pub fn restore(root: &Path, week: u32) -> Result<()> {
         );
     }
     if changed.is_empty() {
-        println!("Up to week {week}, there is nothing to put back.");
+        say!("Up to week {week}, there is nothing to put back.");
         return Ok(());
     }
     let backup = workspace.change("restore", &before, &after, &changed)?;
-    println!("Put back your versions of {}. What they replaced is in {backup}.", list(&changed));
+    say!("Put back your versions of {}. What they replaced is in {backup}.", list(&changed));
     Ok(())
 }
 

@@ -11,6 +11,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use forge_harness::Ledger;
 use forge_harness::locate::Sources;
+use forge_harness::say;
 
 pub use self::catch_up::{catch_up, restore};
 pub use self::progress::{hint, status, watch};
@@ -40,8 +41,8 @@ pub fn new(root: &Path, dir: &Path, week: u32) -> Result<()> {
     if let Some(ledger) = Ledger::open(dir, &course.syllabus, &sources) {
         (1..week).for_each(|solved| ledger.record(solved, true));
     }
-    println!("Made a copy for week {week} in {}. In that folder:", dir.display());
-    println!(
+    say!("Made a copy for week {week} in {}. In that folder:", dir.display());
+    say!(
         "  read book/src/week{week}.md, then run `cargo test --test week{week}` or `cargo course watch`"
     );
     Ok(())

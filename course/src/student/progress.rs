@@ -11,6 +11,7 @@ use anyhow::{Context, Error, Result};
 use forge_harness::Ledger;
 use forge_harness::locate::Sources;
 use forge_harness::runner::Runner;
+use forge_harness::say;
 use forge_harness::syllabus::{Exercise, Syllabus, Week};
 
 use crate::cargo;
@@ -106,7 +107,7 @@ pub fn status(root: &Path, week: Option<u32>) -> Result<()> {
         } else {
             progress.run(week, "--brief")?;
         }
-        println!();
+        say!("");
     }
     Ok(())
 }
@@ -122,9 +123,9 @@ pub fn watch(root: &Path, week: Option<u32>) -> Result<()> {
             print!("\x1b[2J\x1b[H");
         }
         if let Err(error) = show_next(root, week) {
-            println!("{error:#}\n");
+            say!("{error:#}\n");
         }
-        println!("Watching src/ for changes. Ctrl-C stops.");
+        say!("Watching src/ for changes. Ctrl-C stops.");
         while snapshot() == seen {
             thread::sleep(Duration::from_millis(300));
         }
@@ -134,12 +135,12 @@ pub fn watch(root: &Path, week: Option<u32>) -> Result<()> {
 fn show_next(root: &Path, week: Option<u32>) -> Result<()> {
     let progress = Progress::read(root)?;
     for week in if week.is_some() { progress.weeks(week)? } else { progress.unfinished() } {
-        println!("Testing week {}...", week.number);
+        say!("Testing week {}...", week.number);
         if !progress.run(week, "--next")? {
             return Ok(());
         }
     }
-    println!("All done.");
+    say!("All done.");
     Ok(())
 }
 
@@ -159,12 +160,12 @@ pub fn hint(root: &Path, exercise: Option<String>, all: bool) -> Result<()> {
         .and_then(|count| count.parse::<usize>().ok())
         .unwrap_or(0);
     let shown = if all { hints.len() } else { hints.len().min(given.saturating_add(1)) };
-    println!("{name} ({})", progress.sources.place(name));
+    say!("{name} ({})", progress.sources.place(name));
     for (number, hint) in (1..).zip(&hints[..shown]) {
-        println!("\nHint {number} of {}: {}", hints.len(), hint.trim());
+        say!("\nHint {number} of {}: {}", hints.len(), hint.trim());
     }
     if shown < hints.len() {
-        println!("\nFor the next one, run `cargo course hint {name}` again.");
+        say!("\nFor the next one, run `cargo course hint {name}` again.");
     }
     crate::tree::parent_of(&counter)?;
     Ok(fs::write(counter, shown.to_string())?)

@@ -6,6 +6,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 use forge_harness::Ledger;
+use forge_harness::say;
 
 use super::workspace::{Record, Workspace};
 use crate::course::Course;
@@ -71,13 +72,13 @@ pub fn update(root: &Path, from: &Path) -> Result<()> {
         if after != before {
             workspace.change("update", &before, &after, &BTreeSet::new())?;
         }
-        println!("Your copy is up to date.");
+        say!("Your copy is up to date.");
         return Ok(());
     }
     // The tests may have changed, so what passed before says nothing.
     let _ = fs::remove_dir_all(root.join(Ledger::FOLDER).join("passed"));
     let backup = workspace.change("update", &before, &after, &BTreeSet::new())?;
-    println!("{}\nThe files as they were are in {backup}.", report.join("\n"));
+    say!("{}\nThe files as they were are in {backup}.", report.join("\n"));
     Ok(())
 }
 

@@ -11,6 +11,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use forge_harness::Ledger;
+use forge_harness::say;
 use serde::{Deserialize, Serialize};
 
 use crate::tree::{Links, Tree, ensure_inside, is_source, parent_of};
@@ -103,7 +104,7 @@ impl<'a> Workspace<'a> {
         let lock = File::create(root.join(Ledger::FOLDER).join("lock"))?;
         lock.lock()?;
         if root.join(PENDING).exists() {
-            println!("Finishing a change that was interrupted.");
+            say!("Finishing a change that was interrupted.");
             finish(root)?;
         }
         Ok(Self { root, record: Record::read(root)?, _lock: lock })
@@ -208,7 +209,7 @@ fn finish(root: &Path) -> Result<()> {
             continue;
         }
         if fs::read(&target).ok() != fs::read(root.join(&plan.backup).join(path)).ok() {
-            println!("{path} was edited meanwhile, and is left as it is: run the command again.");
+            say!("{path} was edited meanwhile, and is left as it is: run the command again.");
             complete = false;
         } else if complete || path != Record::PATH {
             parent_of(&target)?;

@@ -14,6 +14,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Error, Result, ensure};
 use forge_harness::locate::Sources;
 use forge_harness::runner::{Runner, Verdict, in_parallel};
+use forge_harness::say;
 use forge_harness::syllabus::{Test, Week, account_for};
 
 use self::catalogue::Entry;
@@ -69,14 +70,14 @@ pub fn run(root: &Path, args: &Args) -> Result<bool> {
 
     let mut tally = Tally::default();
     for week in &weeks {
-        println!("Week {}: {}", week.number, week.title);
+        say!("Week {}: {}", week.number, week.title);
         let prover = Prover { week, stage: &stage, switch: &switch, build: &build };
         let entries: Vec<&Entry> =
             entries.iter().filter(|entry| entry.week == week.number).filter(selected).collect();
         prover.prove(&entries, args.filter.is_none(), &mut tally)?;
     }
     if args.filter.is_none() {
-        println!("The student's copy");
+        say!("The student's copy");
         prove_copies(root, &course, &weeks, &mut tally)?;
     }
     if args.filter.is_none() && args.week.is_none() {
@@ -91,8 +92,8 @@ pub fn run(root: &Path, args: &Args) -> Result<bool> {
     let bugs = entries.iter().filter(selected).filter(|entry| entry.says.is_some()).count();
     let solutions = entries.iter().filter(selected).count() - bugs;
     match tally.failed {
-        0 => println!("Everything holds, with {bugs} bugs and {solutions} other solutions."),
-        failed => println!("{failed} failed, with {bugs} bugs and {solutions} other solutions."),
+        0 => say!("Everything holds, with {bugs} bugs and {solutions} other solutions."),
+        failed => say!("{failed} failed, with {bugs} bugs and {solutions} other solutions."),
     }
     Ok(tally.failed == 0)
 }
@@ -106,9 +107,9 @@ impl Tally {
     /// Prints a claim that holds if all its proofs do, and returns whether it does.
     fn all(&mut self, claim: &str, proofs: impl IntoIterator<Item = Proof>) -> bool {
         let failures: Vec<String> = proofs.into_iter().filter_map(Result::err).collect();
-        println!("  {}  {claim}", if failures.is_empty() { "ok    " } else { "FAILED" });
+        say!("  {}  {claim}", if failures.is_empty() { "ok    " } else { "FAILED" });
         for failure in &failures {
-            println!("          - {}", failure.replace('\n', "\n            "));
+            say!("          - {}", failure.replace('\n', "\n            "));
         }
         self.failed += failures.len();
         failures.is_empty()

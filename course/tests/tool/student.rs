@@ -47,6 +47,9 @@ fn a_student_is_led_from_one_failure_to_the_next() {
     let (lib, sample) = (dir.join("src/lib.rs"), dir.join("src/sample.rs"));
     edit(&lib, "todo!(\"exercise total\")", TOTAL);
     assert_has(&suite(0, &["week1", "total"]), &["3/3 points in the tests that ran"]);
+    let (_, closed_pipe) = std::io::pipe().unwrap();
+    let passing = ["test", "--test", "week1", "total"];
+    succeeds(command(env!("CARGO"), &dir).args(passing).stdout(closed_pipe));
     edit(&sample, "todo!(\"exercise variance\")", VARIANCE);
     assert_has(&suite(1, &["week2"]), &["needs mean", "It belongs to week 1"]);
     edit(&sample, "todo!(\"exercise mean\")", "total(&self.0)");
