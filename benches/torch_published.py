@@ -4,6 +4,7 @@ import argparse
 import json
 import sys
 from collections.abc import Callable
+from typing import Any
 
 import torch
 from torch_workloads import median_ms
@@ -41,8 +42,9 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, default=10.0)
     parser.add_argument("--stdin", action="store_true", help="read the names from standard input, a line at a time")
     args = parser.parse_args()
-    logging.set_verbosity_error()
-    logging.disable_progress_bar()
+    logs: Any = logging  # Its functions have no types.
+    logs.set_verbosity_error()
+    logs.disable_progress_bar()
     torch.set_num_threads(args.threads)
     for name in map(str.strip, sys.stdin) if args.stdin else args.names or workloads:
         tokens, step = workloads[name]()
