@@ -16,6 +16,9 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+sys.path.append(str(Path(__file__).resolve().parent.parent / "scripts"))
+from builds import executable
+
 HERE = Path(__file__).resolve().parent
 # How many times faster than PyTorch each workload must be on several threads.
 SPEED_UP = {"mlp": 1.5, "cnn": 1.4, "gpt": 1.25, "tiny": 10.0, "matmul": 0.9}
@@ -26,14 +29,6 @@ HAVE_DEPTH = ("gpt", "tiny")
 GROWTH = 13
 # The median step, in ms, of the workload with this name.
 Timer = Callable[[str], float]
-
-
-def build(bench: str, *options: str) -> str:
-    """Builds a benchmark as `cargo bench` does, and returns its path."""
-    command = ["cargo", "bench", "--bench", bench, *options, "--no-run", "--message-format=json-render-diagnostics"]
-    lines = subprocess.run(command, cwd=HERE.parent, stdout=subprocess.PIPE, check=True).stdout
-    built = [json.loads(line) for line in lines.splitlines()]
-    return str(next(m["executable"] for m in built if m.get("target", {}).get("name") == bench))
 
 
 def measure(command: list[str]) -> tuple[float, float]:
@@ -119,7 +114,8 @@ def main() -> int:
     targets = {name: known[name] for name in args.names or known}
 
     os.environ["RAYON_NUM_THREADS"] = str(args.threads)
-    forge = [build(bench, "--features=hub")] if args.published else [build(bench), "--json"]
+    build = ["bench", "--bench", bench, "--no-run"]
+    forge = [executable(bench, *build, "--features=hub")] if args.published else [executable(bench, *build), "--json"]
     torch = [sys.executable, str(HERE / f"torch_{bench}.py"), f"--threads={args.threads}"]
     for side in (forge, torch):
         side.append(f"--seconds={args.seconds}")
