@@ -19,6 +19,7 @@ mod child;
 mod earlier;
 mod memory;
 mod options;
+mod output;
 mod report;
 mod suite;
 
@@ -35,6 +36,7 @@ pub use memory::{Allocations, allocations, live_bytes};
 pub use {
     earlier::Ledger,
     memory::{Allocator, allocator},
+    output::write_out,
     report::print_untouched,
     suite::main,
 };
@@ -54,14 +56,4 @@ macro_rules! suite {
             $crate::main(env!("CARGO_MANIFEST_DIR"), env!("CARGO_CRATE_NAME"), tests)
         }
     };
-}
-
-/// `println!` that goes on when its reader has gone, as after `| head`, so the verdict stands.
-#[doc(hidden)]
-#[macro_export]
-macro_rules! say {
-    ($($arguments:tt)*) => {{
-        use std::io::Write as _;
-        _ = writeln!(std::io::stdout(), $($arguments)*);
-    }};
 }

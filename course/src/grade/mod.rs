@@ -5,7 +5,6 @@ mod private;
 mod submissions;
 
 use std::collections::BTreeSet;
-use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 use std::{env, fs};
@@ -117,10 +116,8 @@ pub fn run(root: &Path, args: &Args) -> Result<()> {
         }
         grades.push(grader.grade(name, dir)?);
     }
-    match io::stdout().write_all(formats::write(args.format, week, &grades, is_class)?.as_bytes()) {
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
-        _ => Ok(()),
-    }
+    let text = formats::write(args.format, week, &grades, is_class)?;
+    Ok(forge_harness::write_out(format_args!("{text}"))?)
 }
 
 struct Suite<'a> {
