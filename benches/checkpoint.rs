@@ -1,6 +1,6 @@
 //! Saves and loads a 1 GB checkpoint, and prints the seconds that each took as a line of JSON.
 //!
-//! `scripts/compare_checkpoints.py` runs this beside PyTorch and adds the peak memory. Each phase
+//! `benches/compare_checkpoints.py` runs this beside PyTorch and adds the peak memory. Each phase
 //! is a process of its own there: `cargo bench --bench checkpoint -- save FILE`, then `load FILE`.
 
 use std::path::PathBuf;

@@ -16,8 +16,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-sys.path.append(str(Path(__file__).resolve().parent.parent / "scripts"))
-from builds import executable
+sys.path.append(str(Path(__file__).resolve().parent.parent))
+from scripts.builds import executable
 
 HERE = Path(__file__).resolve().parent
 # How many times faster than PyTorch each workload must be on several threads.

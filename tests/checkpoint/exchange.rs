@@ -1,4 +1,4 @@
-//! forge's half of `scripts/check_pytorch_checkpoints.py`, which runs these and checks their files.
+//! forge's half of `scripts/check/pytorch_checkpoints.py`, which runs these and checks their files.
 
 use std::fs;
 use std::path::PathBuf;
@@ -56,7 +56,7 @@ macro_rules! exchange {
 }
 
 #[test]
-#[ignore = "run by scripts/check_pytorch_checkpoints.py"]
+#[ignore = "run by scripts/check/pytorch_checkpoints.py"]
 fn small_runs() {
     manual_seed(0);
     // None of these settings are the script's, so they have to come across in the files.
@@ -70,7 +70,7 @@ fn small_runs() {
 }
 
 #[test]
-#[ignore = "run by scripts/check_pytorch_checkpoints.py"]
+#[ignore = "run by scripts/check/pytorch_checkpoints.py"]
 fn small_copies() {
     for name in ["views.pt", "dtypes.pt", "values.pt", "bare_tensor.pt", "module.pt"] {
         save(load(fixture("readable").join(name)).unwrap(), folder().join(name)).unwrap();
@@ -81,7 +81,7 @@ fn small_copies() {
 
 /// The first entry is past 4 GiB in size, and so the second is in offset.
 #[test]
-#[ignore = "run by scripts/check_pytorch_checkpoints.py --large"]
+#[ignore = "run by scripts/check/pytorch_checkpoints.py --large"]
 fn large_file() {
     let tree = load(folder().join("large-torch.pt")).unwrap();
     let first: &StoredTensor = tree.get("first").unwrap();

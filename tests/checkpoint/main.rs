@@ -1,6 +1,6 @@
 //! Checkpoints: what PyTorch wrote, what we write, what nobody should write, and the command.
 //!
-//! `scripts/make_checkpoint_fixtures.py` makes the files in `tests/fixtures/checkpoints`.
+//! `scripts/record/checkpoint_fixtures.py` makes the files in `tests/fixtures/checkpoints`.
 
 #[cfg(feature = "cli")]
 mod command;

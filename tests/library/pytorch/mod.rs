@@ -7,7 +7,7 @@
 //!
 //! Each case runs in `f64` and `f32`, on four layouts of its inputs. Its results and gradients must
 //! have PyTorch's dtypes, shapes and values, and it must panic exactly where PyTorch raises.
-//! `scripts/record_pytorch.py` records the answers, for the tests with `pytorch` in their names.
+//! `scripts/record/pytorch.py` records the answers, for the tests with `pytorch` in their names.
 
 mod inputs;
 mod record;
@@ -176,7 +176,7 @@ impl PyTorch {
         }
         let answers = &self.answers[&title][&key];
         let Some(wide) = answers[0].as_str() else {
-            return self.faults.push(format!("{title} on {key}: run scripts/record_pytorch.py"));
+            return self.faults.push(format!("{title} on {key}: run scripts/record/pytorch.py"));
         };
         // The answer in f32 is recorded only if it differs by more than rounding.
         let narrow = answers[1].as_str().map_or(wide.replace("float64", "float32"), String::from);

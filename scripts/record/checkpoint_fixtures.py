@@ -1,4 +1,3 @@
-#!/usr/bin/env python3
 """Writes the small checkpoints in tests/fixtures/checkpoints, and what PyTorch reads from them.
 
 Usage: make_checkpoint_fixtures.py [FOLDER]
@@ -25,7 +24,7 @@ import torch
 from onnx import helper, numpy_helper
 from torch import nn
 
-DEFAULT_FOLDER = Path(__file__).resolve().parent.parent / "tests/fixtures/checkpoints"
+DEFAULT_FOLDER = Path(__file__).resolve().parents[2] / "tests/fixtures/checkpoints"
 DTYPES = (
     "float64 float32 float16 bfloat16 float8_e4m3fn float8_e5m2 int64 int32 int16 int8 "
     "uint64 uint32 uint16 uint8 bool complex64 complex128"

@@ -163,7 +163,7 @@ def write(week: int, record: Callable[[], dict[str, Case]]) -> None:
             for key, x in case.items()
         }
         lines.append(f"{json.dumps(name)}:{json.dumps(tensors, separators=(',', ':'))}")
-    path = Path(__file__).parent.parent / "tests" / f"week{week}" / "recorded.json"
+    path = Path(__file__).resolve().parents[2] / "tests" / f"week{week}" / "recorded.json"
     path.write_text("{\n" + ",\n".join(lines) + "\n}\n")
 
 

@@ -1,4 +1,3 @@
-#!/usr/bin/env python3
 """Checks against PyTorch itself that checkpoints travel to it and back.
 
 forge's half is tests/checkpoint/exchange.rs and the forge command, which this builds and runs.
@@ -16,8 +15,8 @@ from typing import Any
 
 import safetensors.torch
 import torch
-from builds import ROOT, forge_command
-from make_checkpoint_fixtures import DEFAULT_FOLDER, describe
+from scripts.builds import ROOT, forge_command
+from scripts.record.checkpoint_fixtures import DEFAULT_FOLDER, describe
 from torch import nn, optim
 from torch.optim import lr_scheduler
 

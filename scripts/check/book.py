@@ -1,6 +1,6 @@
 """Checks a built book: its links, anchors and pictures, and that it needs nothing from the network.
 
-Usage: mdbook build book && python scripts/check_book.py book/book
+Usage: mdbook build book && python -m scripts.check.book book/book
 """
 
 import sys

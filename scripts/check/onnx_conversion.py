@@ -1,4 +1,3 @@
-#!/usr/bin/env python3
 """Exports a tiny BERT tagger to ONNX, converts it with forge, and has transformers load the result."""
 
 import argparse
@@ -10,7 +9,7 @@ from typing import Any
 
 import torch
 import transformers
-from builds import forge_command
+from scripts.builds import forge_command
 from huggingface_hub import hf_hub_download
 from safetensors.torch import load_file
 

@@ -14,8 +14,10 @@ import sys
 import tempfile
 import time
 from collections import defaultdict
+from pathlib import Path
 
-from builds import executable
+sys.path.append(str(Path(__file__).resolve().parent.parent))
+from scripts.builds import executable
 
 
 def pytorch_phase(phase: str, path: str) -> None:

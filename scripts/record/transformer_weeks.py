@@ -11,7 +11,7 @@ from typing import Any
 
 import torch
 import torch.nn.functional as F
-from record_weeks import Case, random, write
+from scripts.record.weeks import Case, random, write
 from torch import Tensor, nn
 from transformers import BertConfig, BertModel
 

@@ -31,7 +31,7 @@ hf: Any = transformers
 vision: Any = timm
 tokens: Any = tokenizers
 
-ROOT = Path(__file__).resolve().parent.parent
+ROOT = Path(__file__).resolve().parents[2]
 PROMPT = "The café opened at nine, and"
 TEXT = "Wolfgang Müller-Schmidt left Berlin for New York. He joined the United Nations, not IBM."
 # A child's peak counts its parent's memory at the fork, so a small process starts it.

@@ -19,7 +19,7 @@ from typing import Any
 import numpy
 import torch
 
-ROOT = Path(__file__).resolve().parent.parent
+ROOT = Path(__file__).resolve().parents[2]
 ANSWERS = ROOT / "tests" / "library" / "answers"
 # These mirror tests/library/pytorch/record.rs.
 LONGEST = 24

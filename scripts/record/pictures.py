@@ -5,7 +5,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-ROOT = Path(__file__).parent.parent
+ROOT = Path(__file__).resolve().parents[2]
 IMAGES = ROOT / "book" / "src" / "images"
 FROM_REPORT = {"Loss": "curves", "Confusion matrix": "confusion", "Worst mistakes": "mistakes"}
 

@@ -1,4 +1,3 @@
-#!/usr/bin/env python3
 """Fuzzes forge's parsers one after another, under a memory cap. Needs `cargo install cargo-fuzz`.
 
 An input that fails is kept in fuzz/artifacts/TARGET.
@@ -12,7 +11,7 @@ import zipfile
 from collections.abc import Iterator
 from pathlib import Path
 
-ROOT = Path(__file__).resolve().parent.parent
+ROOT = Path(__file__).resolve().parents[2]
 FIXTURES = ROOT / "tests/fixtures/checkpoints"
 TARGETS = sorted(path.stem for path in (ROOT / "fuzz/targets").glob("*.rs"))
 MEMORY_MB = 1024

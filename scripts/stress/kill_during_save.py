@@ -1,4 +1,3 @@
-#!/usr/bin/env python3
 """Kills `forge export` at random moments of a save, and checks that the file is never torn."""
 
 import argparse

@@ -9,7 +9,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-ROOT = Path(__file__).resolve().parent.parent
+ROOT = Path(__file__).resolve().parents[2]
 NOUNS = {"cat": "chat", "dog": "chien", "tea": "thé", "book": "livre", "wall": "mur"}
 COLOURS = {"red": "rouge", "blue": "bleu", "black": "noir", "green": "vert"}
 PAIRS = {

@@ -1,4 +1,3 @@
-#!/usr/bin/env python3
 """Uses forge from outside the checkout: from the `cargo package` archive, and from a git URL.
 
 From each, a new crate trains a model with the README's snippet, and `cargo install` must give a
@@ -14,7 +13,7 @@ import tarfile
 import tempfile
 from pathlib import Path
 
-ROOT = Path(__file__).resolve().parent.parent
+ROOT = Path(__file__).resolve().parents[2]
 TARGET = ROOT / "target" / "install"
 LARGEST_ARCHIVE = 10_000_000
 # One unoptimised build of the dependencies serves every step.

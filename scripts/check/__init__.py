@@ -1,0 +1,1 @@
+"""Checks that CI runs: against PyTorch, of the book, and of the installed crate."""

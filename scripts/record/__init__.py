@@ -1,0 +1,1 @@
+"""Scripts that write files which are committed: expected answers, fixtures and pictures."""
