@@ -23,9 +23,21 @@ pub use autograd::{Tensor, no_grad};
 pub use checkpoint::{load, load_state_dict, save};
 
 /// What most programs need: `use forge::prelude::*`.
+///
+/// It never gains a name, which could clash with one that a program imports through another glob.
+/// Everything else is reached through its module, as in PyTorch.
 pub mod prelude {
     pub use crate::data::{DataLoader, Dataset, TensorDataset};
-    pub use crate::nn::*;
+    pub use crate::nn::{
+        AdaptiveAvgPool2d, AttentionMask, AvgPool2d, BCEWithLogitsLoss, BatchNorm, BatchNorm1d,
+        BatchNorm2d, Buffer, Conv2d, CrossEntropyLoss, Dropout, Embedding, Flatten, Forward, GELU,
+        Identity, KvCache, L1Loss, Layer, LayerNorm, LeakyReLU, Linear, LogSoftmax, MSELoss,
+        MaxPool2d, Member, Members, Misshapen, Mode, Module, ModuleList, MultiheadAttention, Pair,
+        Parameter, ReLU, Reduction, Sequential, SiLU, Sigmoid, Softmax, StateMismatch, Tanh,
+        TransformerDecoderLayer, TransformerEncoderLayer, binary_cross_entropy_with_logits,
+        causal_mask, conv2d, cross_entropy, dropout, init, l1_loss, linear, merge_heads, mse_loss,
+        record_attention, scaled_dot_product_attention, sinusoidal_positions, split_heads,
+    };
     pub use crate::optim::{
         Adam, AdamW, CosineAnnealingLR, LinearLR, Optimizer, SGD, StepLR, clip_grad_norm,
     };
