@@ -7,6 +7,7 @@ mod schedule;
 mod schedule_state;
 mod sgd;
 mod state;
+mod stateful;
 
 pub use adam::{Adam, AdamRule, AdamW};
 pub use clip::{clip_grad_norm, clip_grad_value};
@@ -17,3 +18,4 @@ pub use schedule::{
 };
 pub use schedule_state::ScheduleState;
 pub use sgd::{SGD, SgdRule};
+pub use stateful::Stateful;

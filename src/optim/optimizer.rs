@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use crate::array::Array;
 use crate::autograd::{Tensor, watch};
 use crate::nn::Parameter;
+use crate::state::{Error, Value};
 
 /// What a training loop or a scheduler needs from an optimizer.
 pub trait Optimizer {
@@ -23,6 +24,19 @@ pub trait Optimizer {
     /// Each group's learning rate before any schedule changed it. A scheduler calls this first.
     fn initial_lrs(&mut self) -> Vec<f64> {
         self.lrs()
+    }
+
+    /// All that [`load_state_dict`](Self::load_state_dict) needs to go on from here.
+    ///
+    /// The default is [`Value::None`], which says that this optimizer cannot be saved.
+    fn state_dict(&self) -> Value {
+        Value::None
+    }
+
+    /// Goes back to a [`state_dict`](Self::state_dict). The default is an error.
+    fn load_state_dict(&mut self, _saved: &Value) -> Result<(), Error> {
+        let advice = "implement `Optimizer::state_dict` and `Optimizer::load_state_dict` for it";
+        Err(Error::invalid("", format!("cannot be loaded into this optimizer: {advice}")))
     }
 }
 
@@ -184,6 +198,14 @@ impl<R: Rule> Optimizer for Optim<R> {
 
     fn initial_lrs(&mut self) -> Vec<f64> {
         self.groups.iter_mut().map(|group| *group.initial_lr.get_or_insert(group.lr)).collect()
+    }
+
+    fn state_dict(&self) -> Value {
+        Optim::state_dict(self)
+    }
+
+    fn load_state_dict(&mut self, saved: &Value) -> Result<(), Error> {
+        Optim::load_state_dict(self, saved)
     }
 }
 

@@ -1,6 +1,6 @@
 //! Schedulers to and from state dicts, in PyTorch's layout.
 
-use super::{CosineSchedule, LinearSchedule, Schedule, Scheduler, StepSchedule};
+use super::{CosineSchedule, LinearSchedule, Schedule, Scheduler, Stateful, StepSchedule};
 use crate::state::{Dict, Error, Value};
 
 /// The settings that a [`Schedule`] keeps in its scheduler's state dict.
@@ -44,6 +44,16 @@ impl<S: ScheduleState> Scheduler<S> {
         self.schedule.load_settings(saved)?;
         (self.base_lrs, self.last_lrs, self.last_epoch) = (base_lrs, last_lrs, last_epoch);
         Ok(())
+    }
+}
+
+impl<S: ScheduleState> Stateful for Scheduler<S> {
+    fn state_dict(&self) -> Value {
+        Scheduler::state_dict(self)
+    }
+
+    fn load_state_dict(&mut self, saved: &Value) -> Result<(), Error> {
+        Scheduler::load_state_dict(self, saved)
     }
 }
 
