@@ -7,10 +7,12 @@ use std::path::Path;
 use anyhow::{Context, Error, Result, bail, ensure};
 use forge_harness::syllabus::{self, Syllabus, Week};
 
+use crate::library_only;
 use crate::source::{Source, may_have_exercises};
 use crate::tree::{Links, Tree, is_under};
 
-/// The syllabus, and the files from which a student's copy is made.
+/// The syllabus, and the files from which a student's copy is made. They lack what only the full
+/// library has.
 pub struct Course {
     pub syllabus: Syllabus,
     pub files: Tree,
@@ -42,6 +44,7 @@ impl Course {
         let among =
             |path: &str, folders: &[String]| folders.iter().any(|folder| is_under(path, folder));
         files.retain(|path| among(path, &wanted) && !among(path, &syllabus.withheld));
+        library_only::strip(&mut files)?;
 
         let (mut marked, mut bodies) = (BTreeSet::new(), BTreeMap::new());
         for path in files.rust_files("src") {

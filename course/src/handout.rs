@@ -27,10 +27,7 @@ pub fn handout(course: &Course, first_open: u32) -> Result<Tree> {
                 if whole_file { 0..source.text.len() } else { item.span.clone() },
                 String::new(),
             ));
-            if let (Kind::FileModule, Some(name)) = (&item.kind, &item.name) {
-                let module = format!("{}/{name}", folder_of_modules(&path));
-                unit_tests.extend([format!("{module}.rs"), module]);
-            }
+            unit_tests.extend(item.module_files(&path));
         }
         for function in source.exercises().filter(|_| is_under(&path, "src")) {
             if function.marker.as_ref().is_some_and(|name| open.contains(name)) {
@@ -49,12 +46,4 @@ pub fn handout(course: &Course, first_open: u32) -> Result<Tree> {
 /// A template with `\n` line ends, which a checkout on Windows may have changed.
 pub fn template(text: &str) -> String {
     text.replace("\r\n", "\n")
-}
-
-/// The folder that holds the modules which the file at `path` declares.
-fn folder_of_modules(path: &str) -> &str {
-    let owner = ["/mod.rs", "/lib.rs", "/main.rs", ".rs"]
-        .iter()
-        .find_map(|ending| path.strip_suffix(ending));
-    owner.unwrap_or(path)
 }

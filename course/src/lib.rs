@@ -12,6 +12,7 @@ mod course;
 mod grade;
 mod graft;
 mod handout;
+mod library_only;
 mod manifest;
 pub mod source;
 mod stage;

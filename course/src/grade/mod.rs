@@ -21,7 +21,7 @@ use crate::handout::handout;
 use crate::stage::Stage;
 use crate::student::Record;
 use crate::tree::{Links, Tree};
-use crate::{cargo, manifest};
+use crate::{cargo, library_only, manifest};
 
 /// For one submission to compile.
 const BUILD_TIME: Duration = Duration::from_secs(900);
@@ -196,7 +196,11 @@ impl<'a> Grader<'a> {
     /// The instructor's files with the submission's exercises in them, and whether they may be run.
     fn take(&self, dir: &Path, note: &mut String) -> Result<(Tree, bool)> {
         let root = submissions::find_crate(dir)?;
-        let from = Tree::read(&root, ["src"], Links::Skip)?;
+        let mut from = Tree::read(&root, ["src"], Links::Skip)?;
+        if root.join("course/catalogue").is_dir() {
+            // The full repository, which an instructor grades to try their tests.
+            library_only::strip(&mut from)?;
+        }
         let provided = Record::read(&root).map(|record| record.sources()).unwrap_or_default();
         let mut files = self.files.clone();
         match (Graft {

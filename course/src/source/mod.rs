@@ -13,6 +13,7 @@
 //! ```
 
 mod parser;
+mod seams;
 #[cfg(test)]
 mod tests;
 mod tokens;
@@ -23,6 +24,7 @@ use anyhow::Result;
 use forge_harness::locate::placeholder;
 
 use self::parser::Parser;
+pub(crate) use self::seams::{is_library_only, library_only_lines};
 pub(crate) use self::tokens::tokens_of;
 use self::tokens::with_tokens;
 
@@ -156,6 +158,14 @@ impl Item {
             Kind::Block(_, members) => members,
             _ => &[],
         }
+    }
+
+    /// If this is `mod name;` in the file at `path`, the file and the folder that hold the module.
+    pub(crate) fn module_files(&self, path: &str) -> Vec<String> {
+        let (Kind::FileModule, Some(name)) = (&self.kind, &self.name) else { return Vec::new() };
+        let endings = ["/mod.rs", "/lib.rs", "/main.rs", ".rs"];
+        let folder = endings.iter().find_map(|ending| path.strip_suffix(ending)).unwrap_or(path);
+        vec![format!("{folder}/{name}.rs"), format!("{folder}/{name}")]
     }
 
     /// Whether it is compiled only for unit tests or doctests.

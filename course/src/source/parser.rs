@@ -193,7 +193,7 @@ impl Parser<'_> {
 }
 
 /// How many tokens stand before an item's keyword, as in `pub(crate) const unsafe fn`.
-fn qualifiers(tokens: &[TokenTree]) -> usize {
+pub(super) fn qualifiers(tokens: &[TokenTree]) -> usize {
     let qualifies = |(at, token): (usize, &TokenTree)| match word(Some(token)).as_str() {
         "pub" | "unsafe" | "async" | "extern" => true,
         "const" => ["fn", "unsafe", "async", "extern"].contains(&word(tokens.get(at + 1)).as_str()),
@@ -207,8 +207,8 @@ fn qualifiers(tokens: &[TokenTree]) -> usize {
 }
 
 /// How many tokens an item takes from its keyword on: up to a semicolon, or to the end of its block.
-fn extent(keyword: &str, tokens: &[TokenTree]) -> usize {
-    let needs_semicolon = ["const", "static", "type", "use"].contains(&keyword);
+pub(super) fn extent(keyword: &str, tokens: &[TokenTree]) -> usize {
+    let needs_semicolon = ["const", "let", "static", "type", "use"].contains(&keyword);
     let ends = |at: usize| {
         // Braces before `>` or `,` are a const argument, as in `Tile<{ N }>`.
         let is_argument = is_punct(tokens.get(at + 1), '>') || is_punct(tokens.get(at + 1), ',');
@@ -251,23 +251,23 @@ fn imports(tokens: &[TokenTree], prefix: &str, depth: usize) -> Vec<Import> {
     found
 }
 
-fn range(token: &TokenTree) -> Range<usize> {
+pub(super) fn range(token: &TokenTree) -> Range<usize> {
     token.span().byte_range()
 }
 
 /// The token's text if it is an identifier or a keyword, and otherwise nothing.
-fn word(token: Option<&TokenTree>) -> String {
+pub(super) fn word(token: Option<&TokenTree>) -> String {
     match token {
         Some(TokenTree::Ident(ident)) => ident.to_string(),
         _ => String::new(),
     }
 }
 
-fn is_punct(token: Option<&TokenTree>, character: char) -> bool {
+pub(super) fn is_punct(token: Option<&TokenTree>, character: char) -> bool {
     matches!(token, Some(TokenTree::Punct(punct)) if punct.as_char() == character)
 }
 
-fn group(token: &TokenTree, delimiter: Delimiter) -> Option<&Group> {
+pub(super) fn group(token: &TokenTree, delimiter: Delimiter) -> Option<&Group> {
     match token {
         TokenTree::Group(group) if group.delimiter() == delimiter => Some(group),
         _ => None,

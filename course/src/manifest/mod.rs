@@ -1,5 +1,7 @@
 //! The changes to `Cargo.toml` for a student's copy and for scratch builds.
 
+mod prune;
+
 use anyhow::{Context, Result};
 use forge_harness::syllabus::Syllabus;
 use toml_edit::{ArrayOfTables, DocumentMut, Item, Table, value};
@@ -15,10 +17,13 @@ const EXPECTED_WARNINGS: [&str; 5] =
 
 /// Leaves only the targets and the dependencies that a student's copy has a use for.
 pub fn for_student(files: &mut Tree, syllabus: &Syllabus) -> Result<()> {
+    let mut kept = files.clone();
+    edit(files, ROOT, |manifest| prune::prune(manifest, &mut kept))?;
+    files.retain(|path| kept.get(path).is_some());
+
     let users: Vec<String> =
         files.rust_files("").into_iter().filter(|path| !is_under(path, "course")).collect();
     let code: String = users.iter().map(|path| files.text(path)).collect::<Result<_>>()?;
-    let present = files.clone();
     edit(files, ROOT, |manifest| {
         manifest.remove("bench");
         manifest["test"] = Item::ArrayOfTables(ArrayOfTables::new());
@@ -30,15 +35,6 @@ pub fn for_student(files: &mut Tree, syllabus: &Syllabus) -> Result<()> {
         table(manifest, "lib")["doctest"] = value(false);
         for lint in EXPECTED_WARNINGS {
             table(table(manifest, "lints"), "rust")[lint] = value("allow");
-        }
-        if let Some(members) =
-            table(manifest, "workspace").get_mut("members").and_then(Item::as_array_mut)
-        {
-            members.retain(|member| {
-                present
-                    .get(&format!("{}/Cargo.toml", member.as_str().unwrap_or_default()))
-                    .is_some()
-            });
         }
         let dependencies = table(manifest, "dev-dependencies");
         let names = dependencies.iter().map(|(name, _)| name.to_owned());
