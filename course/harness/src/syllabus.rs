@@ -13,6 +13,8 @@ pub const PATH: &str = "course/syllabus.toml";
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Syllabus {
+    /// The version of the markers and keys that the course uses. The first release has none.
+    pub format: Option<u32>,
     /// The files and folders that a student's copy holds, besides the suites.
     pub handout: Vec<String>,
     /// Files and folders inside those that it does not hold.
