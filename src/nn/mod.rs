@@ -15,6 +15,7 @@ mod members;
 mod module;
 mod parameter;
 mod pool;
+mod rms_norm;
 mod state_dict;
 mod summary;
 mod transformer;
@@ -22,8 +23,9 @@ mod walk;
 
 pub use activation::*;
 pub use attention::{
-    AttentionMask, KvCache, MultiheadAttention, causal_mask, merge_heads, record_attention,
-    scaled_dot_product_attention, split_heads,
+    AttentionMask, KvCache, MultiheadAttention, RotaryEmbedding, apply_rotary, causal_mask,
+    grouped_query_attention, merge_heads, record_attention, scaled_dot_product_attention,
+    split_heads,
 };
 pub use batch_norm::{BatchNorm, BatchNorm1d, BatchNorm2d};
 pub use container::{Layer, ModuleList, Sequential};
@@ -37,5 +39,6 @@ pub use members::{Member, Members};
 pub use module::{Forward, Mode, Module};
 pub use parameter::{Buffer, Parameter};
 pub use pool::{AdaptiveAvgPool2d, AvgPool2d, MaxPool2d};
+pub use rms_norm::{RMSNorm, rms_norm};
 pub use state_dict::{Misshapen, StateMismatch};
 pub use transformer::{TransformerDecoderLayer, TransformerEncoderLayer};

@@ -1,5 +1,6 @@
 //! Embeddings, LayerNorm, attention and Transformer layers.
 
+use forge::nn::{self, grouped_query_attention};
 use forge::prelude::*;
 
 use crate::pytorch::{PyTorch, caught, each, filled, floats, indices, pattern, table};
@@ -180,4 +181,76 @@ fn recordings_nest_and_survive_a_panic() {
         record_attention(attend).1
     });
     assert_eq!((inner.len(), outer.len()), (1, 2));
+}
+
+#[test]
+fn llama_parts_match_pytorch() {
+    let pytorch = &mut PyTorch::answers("llama_parts");
+    let mut rows = each(&[&[2, 3, 4], &[3, 4], &[4], &[0, 4], &[4, 3], &[]]);
+    rows.push(vec![Array::zeros(&[3, 4]).to(DType::F64)]);
+    let norms: [(_, fn() -> _); 3] = [
+        ("nn.RMSNorm(4)", || nn::RMSNorm::new(4)),
+        ("nn.RMSNorm(4, 0.5)", || nn::RMSNorm::new(4).eps(0.5)),
+        ("nn.RMSNorm([3, 4])", || nn::RMSNorm::with_shape(&[3, 4])),
+    ];
+    for norm in norms {
+        pytorch.module(norm, ("m(a)", |m, x| m.forward(&x[0])), &rows);
+    }
+
+    // The angles are f32, so only f32 results can be compared. A rotation is a complex product.
+    pytorch.agrees(
+        &each(&[&[2, 3, 5, 8], &[1, 8], &[2, 0, 8], &[2, 6]]),
+        table!([a]:
+            "t = (torch.arange(a.shape[-2]) + 7)[:, None] / 16 ** (torch.arange(4) / 4); \
+             z = torch.complex(*a.float().chunk(2, -1)) * torch.polar(torch.ones_like(t), t); \
+             torch.cat([z.real, z.imag], -1).detach()"
+                => nn::RotaryEmbedding::new(8, 16.0).forward(&a.to(DType::F32), 7).detach(),
+        ),
+    );
+    pytorch.smooth(
+        &[floats(&[&[2, 3, 4], &[3, 2], &[3, 2]])],
+        table!([a, b, c]:
+            "z = torch.complex(*a.chunk(2, -1)) * torch.complex(b, c); \
+             torch.cat([z.real, z.imag], -1)" => nn::apply_rotary(a, b, c),
+        ),
+    );
+
+    let heads = |heads, kv_heads, mask: &[usize]| {
+        floats(&[&[2, heads, 2, 3], &[2, kv_heads, 4, 3], &[2, kv_heads, 4, 2], mask])
+    };
+    pytorch.agrees(
+        &[
+            heads(6, 2, &[2, 6, 2, 4]),
+            heads(6, 3, &[6, 1, 4]),
+            heads(2, 1, &[2, 1, 1, 4]),
+            heads(2, 2, &[2, 4]),
+            heads(3, 2, &[2, 4]),
+        ],
+        table!([a, b, c, d]:
+            "F.scaled_dot_product_attention(a, b, c, d, enable_gqa=True)"
+                => grouped_query_attention(a, b, c, &AttentionMask::none().bias(d), 0.0),
+            "F.scaled_dot_product_attention(a, b, c, torch.ones(2, 4).tril(2) > 0, enable_gqa=True)"
+                => grouped_query_attention(a, b, c, &AttentionMask::causal_lower_right(), 0.0),
+        ),
+    );
+}
+
+#[test]
+fn grouped_attention_records_one_dim_of_heads() {
+    let (q, kv) = (Tensor::ones(&[1, 6, 2, 3]), Tensor::ones(&[1, 2, 4, 3]));
+    let attend = || grouped_query_attention(&q, &kv, &kv, &AttentionMask::none(), 0.0);
+    assert_eq!(record_attention(attend).1[0].shape(), [1, 6, 2, 4]);
+}
+
+#[test]
+fn a_cache_moves_only_when_it_doubles() {
+    let (mut cache, new) = (KvCache::new(), Tensor::ones(&[1, 1, 1, 4]));
+    let mut address = || cache.append(&new, &new).0.value().as_slice::<f32>().unwrap().as_ptr();
+    let mut addresses: Vec<_> = (0..1000).map(|_| address()).collect();
+    addresses.dedup();
+    assert!(addresses.len() <= 11, "it moved {} times", addresses.len());
+
+    let narrow = Tensor::ones(&[1, 1, 1, 1]);
+    let fault = caught(|| cache.append(&narrow, &narrow)).unwrap_err();
+    assert!(fault.contains("it holds 1 heads of 4 features"), "{fault}");
 }

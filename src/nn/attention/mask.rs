@@ -17,8 +17,10 @@ pub struct AttentionMask {
     causal: bool,
     /// How many keys come before the first query's own.
     past: usize,
-    /// The other rules, as a sum to add to the scores.
-    bias: Option<Tensor>,
+    /// Whether the queries are the last positions, however many keys there are. It overrides `past`.
+    lower_right: bool,
+    /// The other rules, as a sum to add to the scores. Padding alone is `[batch, 1, 1, keys]`.
+    pub(crate) bias: Option<Tensor>,
 }
 
 impl AttentionMask {
@@ -27,9 +29,20 @@ impl AttentionMask {
         Self::default()
     }
 
-    /// Each query sees the keys up to its own position.
+    /// Each query sees the keys up to its own position, where query 0 stands at key 0.
+    ///
+    /// For queries that follow the keys in a [`KvCache`](super::KvCache), use
+    /// [`causal_lower_right`](Self::causal_lower_right).
     pub fn causal() -> Self {
         Self { causal: true, ..Self::default() }
+    }
+
+    /// Each query sees the keys up to its own position, where the last query stands at the last key.
+    ///
+    /// This is the mask for new queries against all that a [`KvCache`](super::KvCache) returns.
+    /// With as many queries as keys, it is [`causal`](Self::causal).
+    pub fn causal_lower_right() -> Self {
+        Self { lower_right: true, ..Self::causal() }
     }
 
     /// Also hides the keys that are padding, which are true in `padding`, `[batch, keys]`.
@@ -64,6 +77,35 @@ impl AttentionMask {
         Self { past, ..self.clone() }
     }
 
+    /// This mask for scores whose dim of `heads` is split into `[kv_heads, heads / kv_heads]`.
+    #[track_caller]
+    pub(super) fn in_groups(&self, heads: usize, kv_heads: usize) -> Self {
+        let Some(bias) = &self.bias else { return self.clone() };
+        let bias = match bias.shape() {
+            [] | [_] | [_, _] => bias.clone(),
+            [.., 1, _, _] => bias.unsqueeze(-3),
+            [batch @ .., own, queries, keys] if *own == heads => {
+                bias.reshape(&[batch, &[kv_heads, heads / kv_heads, *queries, *keys]].concat())
+            }
+            shape => panic!("attention: a mask of {shape:?} does not fit {heads} heads"),
+        };
+        Self { bias: Some(bias), ..*self }
+    }
+
+    /// The position of the first query among the keys, if looking ahead is forbidden.
+    #[track_caller]
+    pub(crate) fn causal_offset(&self, queries: usize, keys: usize) -> Option<usize> {
+        if self.lower_right {
+            assert!(
+                queries <= keys,
+                "causal_lower_right: {queries} queries cannot be the last of {keys} positions: \
+                 append their own keys to the cache first"
+            );
+            return Some(keys - queries);
+        }
+        self.causal.then_some(self.past)
+    }
+
     /// All the rules as one term of the scores, or `None` if they hide nothing.
     #[track_caller]
     pub(super) fn to_bias(&self, queries: usize, keys: usize) -> Option<Tensor> {
@@ -74,10 +116,12 @@ impl AttentionMask {
                 "attention: a mask of {shape:?} does not fit {queries} queries and {keys} keys"
             );
         }
-        if self.causal && self.past + 1 < keys {
-            return self.clone().allow(&causal_mask(queries, keys, self.past)).bias;
+        match self.causal_offset(queries, keys) {
+            Some(past) if past + 1 < keys => {
+                self.clone().allow(&causal_mask(queries, keys, past)).bias
+            }
+            _ => self.bias.clone(),
         }
-        self.bias.clone()
     }
 }
 

@@ -1,14 +1,18 @@
 //! Attention: each query takes a mean of the values, weighted by how well it matches their keys.
 
 mod cache;
+mod grouped;
 mod mask;
 mod multihead;
+mod rotary;
 
 use std::cell::RefCell;
 
 pub use cache::KvCache;
+pub use grouped::grouped_query_attention;
 pub use mask::{AttentionMask, causal_mask};
 pub use multihead::{MultiheadAttention, merge_heads, split_heads};
+pub use rotary::{RotaryEmbedding, apply_rotary};
 
 use super::dropout;
 use crate::autograd::Tensor;
