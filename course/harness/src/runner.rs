@@ -16,6 +16,9 @@ use crate::memory::LIMIT_MB;
 
 /// The first argument of a test's process. The test's name and its seconds follow.
 pub(crate) const CHILD_FLAG: &str = "--child";
+/// The library runs the exercises and no tuned kernel, and fills the buffers that it reuses with NaN.
+pub(crate) const CONDITIONS: [(&str, &str); 2] =
+    [("FORGE_KERNELS", "plain"), ("FORGE_POISON", "1")];
 /// How much of what a test prints is kept, from the end.
 const KEPT_BYTES: usize = 4000;
 /// A test that waits rather than computes is stopped after this many times its limit.
@@ -111,7 +114,7 @@ impl Runner {
         let mut command = Command::new(&self.program);
         // Idle threads spin, which on a large machine would use up the processor time.
         command.current_dir(&self.dir).env("RAYON_NUM_THREADS", "2").env("RUST_BACKTRACE", "0");
-        command.envs(self.env.iter().cloned());
+        command.envs(CONDITIONS).envs(self.env.iter().cloned());
         #[cfg(unix)]
         if let Some(user) = self.user {
             use std::os::unix::process::CommandExt;

@@ -1,15 +1,15 @@
 //! The `main` of every suite.
 
-use std::env;
 use std::path::Path;
-use std::process::ExitCode;
+use std::process::{Command, ExitCode};
+use std::{env, io};
 
 use crate::child;
 use crate::earlier::Ledger;
 use crate::locate::Sources;
 use crate::options::{Options, USAGE};
 use crate::report::{Report, way_out};
-use crate::runner::{CHILD_FLAG, Outcome, Runner, in_parallel};
+use crate::runner::{CHILD_FLAG, CONDITIONS, Outcome, Runner, in_parallel};
 use crate::say;
 use crate::syllabus::{self, Syllabus, Test};
 
@@ -62,12 +62,15 @@ fn dispatch(root: &Path, name: &str, functions: &[Function]) -> Result<bool, Str
     if selected.is_empty() {
         return Ok(print_all([format!("Week {}: no test matches", week.number)]));
     }
+    let program = env::current_exe().map_err(|error| error.to_string())?;
     if options.has("--debug") {
+        if CONDITIONS.iter().any(|(name, _)| env::var_os(name).is_none()) {
+            return restart(&program).map_err(|error| error.to_string());
+        }
         selected.iter().try_for_each(|test| function(test.name).map(|test| test()))?;
         return Ok(true);
     }
 
-    let program = env::current_exe().map_err(|error| error.to_string())?;
     let runner = Runner::new(program, root.to_owned(), week.seconds.into());
     let sources = Sources::read(root);
     let outcomes = run(&runner, &selected, options.has("--next"));
@@ -79,6 +82,17 @@ fn dispatch(root: &Path, name: &str, functions: &[Function]) -> Result<bool, Str
     };
     present(&report, &options, Ledger::open(root, &syllabus, &sources));
     Ok(report.all_passed())
+}
+
+/// Runs this command again under the tests' conditions: on Unix as the same process, so that a
+/// debugger stays attached.
+fn restart(program: &Path) -> io::Result<bool> {
+    let mut command = Command::new(program);
+    command.args(env::args_os().skip(1)).envs(CONDITIONS);
+    #[cfg(unix)]
+    return Err(std::os::unix::process::CommandExt::exec(&mut command));
+    #[cfg(not(unix))]
+    Ok(command.status()?.success())
 }
 
 fn run(runner: &Runner, tests: &[Test], stop_at_failure: bool) -> Vec<Outcome> {
