@@ -67,14 +67,17 @@ impl<R: Results> Results for Vec<R> {
 /// Runs a case afresh on inputs whose floats have the given dtype.
 type Run<'a> = &'a dyn Fn(&[Tensor], DType) -> (Vec<Tensor>, Option<Box<dyn Module>>);
 
-type Judge<'a> = &'a dyn Fn(DType, &str) -> Result<(), String>;
+/// Agreement, or what is wrong.
+type Outcome = Result<(), String>;
 
-/// One test's file of answers. Dropping it fails the test if any case disagreed.
+/// Compares forge's result in one float dtype with PyTorch's answer.
+type Judge<'a> = &'a dyn Fn(DType, &str) -> Outcome;
+
+/// One test's file of answers. Each method panics if forge disagrees with them.
 pub struct PyTorch {
     answers: Value,
     /// While the script is recording, where the questions go. Nothing is compared then.
     questions: Option<(PathBuf, Vec<Value>)>,
-    faults: Vec<String>,
 }
 
 impl PyTorch {
@@ -87,25 +90,31 @@ impl PyTorch {
         PyTorch {
             answers: serde_json::from_str(&text).expect("the answers are JSON"),
             questions: questions.map(|folder| (folder.join(file), Vec::new())),
-            faults: Vec::new(),
         }
     }
 
     /// Compares each case on each set of inputs.
+    #[track_caller]
     pub fn agrees(&mut self, input_sets: &[Vec<Array>], cases: &[Case]) {
+        let mut outcomes = Vec::new();
         for (code, rust) in cases {
             for inputs in input_sets {
-                self.compare(code, Value::Null, inputs, &|inputs, _| (rust(inputs), None));
+                let run: Run = &|inputs, _| (rust(inputs), None);
+                outcomes.push(self.compare(code, Value::Null, inputs, run));
             }
         }
+        self.assert_all(outcomes);
     }
 
     /// [`agrees`](Self::agrees), for small inputs away from any kink. The first and second
     /// derivatives must pass gradcheck too.
+    #[track_caller]
     pub fn smooth(&mut self, input_sets: &[Vec<Array>], cases: &[Case]) {
         self.agrees(input_sets, cases);
         for (code, rust) in cases {
-            input_sets.iter().for_each(|inputs| self.differentiates(code, inputs, rust));
+            for inputs in input_sets {
+                self.differentiates(code, inputs, rust);
+            }
         }
     }
 
@@ -113,6 +122,7 @@ impl PyTorch {
     ///
     /// Its parameters and buffers are filled with patterns, and PyTorch must load them strictly.
     /// The parameters' gradients are compared too, and so are the buffers afterwards.
+    #[track_caller]
     pub fn module<M: Module, R: Results>(
         &mut self,
         (build, make): (&str, impl Fn() -> M),
@@ -120,16 +130,18 @@ impl PyTorch {
         input_sets: &[Vec<Array>],
     ) {
         let description = describe(build, &filled(make(), DType::F64));
-        for inputs in input_sets {
-            self.compare(code, description.clone(), inputs, &|inputs, floats| {
-                let module = filled(make(), floats);
-                (rust(&module, inputs).list(), Some(Box::new(module)))
-            });
-        }
+        let run: Run = &|inputs, floats| {
+            let module = filled(make(), floats);
+            (rust(&module, inputs).list(), Some(Box::new(module)))
+        };
+        let compare = |inputs: &Vec<_>| self.compare(code, description.clone(), inputs, run);
+        let outcomes = input_sets.iter().map(compare).collect();
+        self.assert_all(outcomes);
     }
 
     /// The first and second derivatives of the first result must pass gradcheck, wherever that
     /// result exists and is finite.
+    #[track_caller]
     pub fn differentiates(
         &mut self,
         name: &str,
@@ -142,60 +154,64 @@ impl PyTorch {
             let outcome = caught(|| gradcheck(f, &inputs).and_then(|()| gradgradcheck(f, &inputs)));
             if let Err(fault) = outcome.and_then(|check| check.map_err(|e| e.to_string())) {
                 let shapes: Vec<_> = inputs.iter().map(Tensor::shape).collect();
-                self.faults.push(format!("{name} on {shapes:?}: gradcheck: {fault}"));
+                panic!("{name} on {shapes:?}: gradcheck: {fault}");
             }
         }
     }
 
     /// Compares the text that `code` makes of each input with the text that `print` makes.
+    #[track_caller]
     pub fn prints(&mut self, input_sets: &[Vec<Array>], code: &str, print: fn(&Array) -> String) {
+        let mut outcomes = Vec::new();
         for inputs in input_sets {
-            self.ask(code, Value::Null, inputs, &|floats, answer| {
+            outcomes.push(self.ask(code, Value::Null, inputs, &|floats, answer| {
                 let text = print(&with_floats(&inputs[0], floats));
                 if text == answer { Ok(()) } else { Err(format!("\n{text}\nis not\n{answer}")) }
-            });
+            }));
         }
+        self.assert_all(outcomes);
     }
 
-    fn compare(&mut self, code: &str, module: Value, inputs: &[Array], run: Run) {
+    /// Fails the test with every disagreement. While recording, saves the questions so far.
+    #[track_caller]
+    fn assert_all(&self, outcomes: Vec<Outcome>) {
+        if let Some((path, questions)) = &self.questions {
+            let text = serde_json::to_string(questions).expect("the questions are JSON");
+            std::fs::write(path, text).expect("the script made the folder");
+        }
+        let faults: Vec<_> = outcomes.into_iter().filter_map(Result::err).collect();
+        assert!(faults.is_empty(), "{} cases disagree:\n* {}", faults.len(), faults.join("\n* "));
+    }
+
+    fn compare(&mut self, code: &str, module: Value, inputs: &[Array], run: Run) -> Outcome {
         self.ask(code, module, inputs, &|floats, answer| {
             on_each_layout(inputs, floats, run, answer)
-        });
+        })
     }
 
     /// Has `judge` consider the answer for each float dtype.
-    fn ask(&mut self, code: &str, module: Value, inputs: &[Array], judge: Judge) {
+    fn ask(&mut self, code: &str, module: Value, inputs: &[Array], judge: Judge) -> Outcome {
         let title = module["code"].as_str().map_or(code.into(), |m| format!("m = {m}; {code}"));
         let texts: Vec<_> = inputs.iter().map(record::to_text).collect();
         let shapes: String = inputs.iter().map(|x| format!("{:?}", x.shape())).collect();
         let key = format!("{shapes} {:08x}", crc32fast::hash(texts.concat().as_bytes()));
         if let Some((_, questions)) = &mut self.questions {
-            return questions.push(
+            questions.push(
                 json!({"title": title, "key": key, "code": code, "inputs": texts, "module": module}),
             );
+            return Ok(());
         }
         let answers = &self.answers[&title][&key];
         let Some(wide) = answers[0].as_str() else {
-            return self.faults.push(format!("{title} on {key}: run scripts/record/pytorch.py"));
+            return Err(format!("{title} on {key}: run python -m scripts.record.pytorch"));
         };
         // The answer in f32 is recorded only if it differs by more than rounding.
         let narrow = answers[1].as_str().map_or(wide.replace("float64", "float32"), String::from);
         for (floats, answer) in [(DType::F64, wide), (DType::F32, &narrow)] {
-            if let Err(fault) = judge(floats, answer) {
-                return self.faults.push(format!("{title} on {key} in {floats}: {fault}"));
-            }
+            judge(floats, answer)
+                .map_err(|fault| format!("{title} on {key} in {floats}: {fault}"))?;
         }
-    }
-}
-
-impl Drop for PyTorch {
-    fn drop(&mut self) {
-        if let Some((path, questions)) = self.questions.take() {
-            std::fs::write(path, Value::from(questions).to_string()).expect("the script made it");
-        }
-        if !self.faults.is_empty() && !std::thread::panicking() {
-            panic!("{} cases disagree:\n* {}", self.faults.len(), self.faults.join("\n* "));
-        }
+        Ok(())
     }
 }
 
@@ -203,7 +219,7 @@ fn with_floats(x: &Array, floats: DType) -> Array {
     if x.dtype().is_float() { x.to(floats) } else { x.clone() }
 }
 
-fn on_each_layout(inputs: &[Array], floats: DType, run: Run, answer: &str) -> Result<(), String> {
+fn on_each_layout(inputs: &[Array], floats: DType, run: Run, answer: &str) -> Outcome {
     let stored: Vec<_> = inputs.iter().map(|x| layouts(&with_floats(x, floats))).collect();
     for layout in 0..4 {
         let leaf = |stored: &[(_, Array); 4]| {
