@@ -92,6 +92,11 @@ impl Generator {
         })
     }
 
+    /// A number that no other living stream has.
+    pub(crate) fn id(&self) -> usize {
+        Arc::as_ptr(&self.0).addr()
+    }
+
     fn next_draw(&self) -> [u64; 2] {
         let mut state = self.lock();
         state[1] = state[1].wrapping_add(1);

@@ -6,6 +6,7 @@
 mod anomaly;
 mod backward;
 mod gradcheck;
+mod hook;
 mod mode;
 mod node;
 mod op;
@@ -17,6 +18,8 @@ pub(crate) mod watch;
 pub use anomaly::detect_anomaly;
 pub use backward::{Backward, grad};
 pub use gradcheck::{Gradcheck, GradcheckError, gradcheck, gradgradcheck};
+pub use hook::HookHandle;
+pub(crate) use hook::Hooks;
 pub use mode::{is_grad_enabled, no_grad, with_grad_enabled};
 pub use op::{Context, Keep};
 pub(crate) use ops::conv::Window;

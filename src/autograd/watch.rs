@@ -99,6 +99,13 @@ pub(crate) fn user_location() -> &'static Location<'static> {
     USER_LOCATION.get().unwrap_or(location)
 }
 
+/// Notes the caller's line, so that a profile or an anomaly report can name it for the ops that
+/// follow, even those inside closures.
+#[track_caller]
+pub(crate) fn remember_caller() {
+    user_location();
+}
+
 /// Whether `file` is part of forge's machinery, of the standard library or of a published crate.
 fn is_library(file: &Path) -> bool {
     let src = Path::new(file!()).ancestors().nth(2).unwrap_or(Path::new("src"));

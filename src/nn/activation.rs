@@ -14,7 +14,7 @@ macro_rules! op_as_layer {
             $($setting: $type,)?
         }
 
-        module!($layer { $(; skip $setting)? });
+        module!($layer { $(; skip $setting)? }, hooks);
 
         impl $layer {
             /// A new layer.
@@ -26,7 +26,7 @@ macro_rules! op_as_layer {
         impl Forward for $layer {
             #[track_caller]
             fn forward(&self, x: &Tensor) -> Tensor {
-                x.$op($(self.$setting)?)
+                self.mode.run_hooks(x.$op($(self.$setting)?))
             }
         }
     )*};
@@ -62,7 +62,7 @@ pub struct GELU {
     approximate: bool,
 }
 
-module!(GELU { ; skip approximate });
+module!(GELU { ; skip approximate }, hooks);
 
 impl GELU {
     /// The exact form.
@@ -79,7 +79,7 @@ impl GELU {
 impl Forward for GELU {
     #[track_caller]
     fn forward(&self, x: &Tensor) -> Tensor {
-        if self.approximate { x.gelu_tanh() } else { x.gelu() }
+        self.mode.run_hooks(if self.approximate { x.gelu_tanh() } else { x.gelu() })
     }
 }
 
@@ -91,7 +91,7 @@ pub struct Flatten {
     end_dim: isize,
 }
 
-module!(Flatten { ; skip start_dim, end_dim });
+module!(Flatten { ; skip start_dim, end_dim }, hooks);
 
 impl Flatten {
     /// Merges every dim but the first, which is the batch.
@@ -109,6 +109,6 @@ impl Flatten {
 impl Forward for Flatten {
     #[track_caller]
     fn forward(&self, x: &Tensor) -> Tensor {
-        x.flatten(self.start_dim, self.end_dim)
+        self.mode.run_hooks(x.flatten(self.start_dim, self.end_dim))
     }
 }

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::ops::{Deref, DerefMut, Index, IndexMut};
 
-use super::{Forward, Member, Members, Mode, Module};
+use super::{Copier, Forward, Member, Members, Mode, Module, ModuleError, copy};
 use crate::autograd::{Tensor, watch};
 
 /// A module with a [`Forward`], which is what a [`Sequential`] holds.
@@ -14,14 +14,39 @@ pub trait Layer: Module + Forward {
     fn forward_for_caller(&self, x: &Tensor) -> Tensor {
         self.forward(x)
     }
+
+    /// This layer's part of a deep copy, where its type is not known.
+    #[doc(hidden)]
+    fn copy_boxed(&self, _copier: &mut Copier) -> Result<Box<dyn Layer>, ModuleError> {
+        Err(copy::not_copyable::<Self>())
+    }
 }
 
-impl<L: Module + Forward> Layer for L {}
+impl<L: Module + Forward> Layer for L {
+    fn copy_boxed(&self, copier: &mut Copier) -> Result<Box<dyn Layer>, ModuleError> {
+        Ok(Box::new(self.copy_with(copier)?))
+    }
+}
+
+/// Lets a [`Sequential`] take a new layer, or one that [`Sequential::remove`] gave back.
+impl<L: Layer> From<L> for Box<dyn Layer> {
+    fn from(layer: L) -> Self {
+        Box::new(layer)
+    }
+}
 
 fn numbered<M: Member>(list: &[M]) -> Members<'_> {
     list.iter()
         .enumerate()
         .fold(Members::default(), |members, (i, member)| members.with(&i.to_string(), member))
+}
+
+fn numbered_mut<'a>(list: &'a mut [impl Member], name: &str) -> Option<&'a mut dyn Module> {
+    list.get_mut(name.parse::<usize>().ok()?)?.module_mut()
+}
+
+fn copy_all<M: Member + 'static>(list: &[M], copier: &mut Copier) -> Result<Vec<M>, ModuleError> {
+    list.iter().map(|member| member.copy_member(copier)).collect()
 }
 
 /// Layers that run one after another.
@@ -55,26 +80,32 @@ impl Sequential {
 
     /// This, with one more layer at the end.
     #[must_use]
-    pub fn with(mut self, layer: impl Layer) -> Sequential {
+    pub fn with(mut self, layer: impl Into<Box<dyn Layer>>) -> Sequential {
         self.push(layer);
         self
     }
 
     /// Adds a layer at the end.
-    pub fn push(&mut self, layer: impl Layer) {
-        self.layers.push(Box::new(layer));
+    pub fn push(&mut self, layer: impl Into<Box<dyn Layer>>) {
+        self.layers.push(layer.into());
     }
 
     /// Adds a layer at `index`, which renames those after it.
     #[track_caller]
-    pub fn insert(&mut self, index: usize, layer: impl Layer) {
-        self.layers.insert(index, Box::new(layer));
+    pub fn insert(&mut self, index: usize, layer: impl Into<Box<dyn Layer>>) {
+        self.layers.insert(index, layer.into());
     }
 
     /// Takes out the layer at `index`, which renames those after it.
     #[track_caller]
     pub fn remove(&mut self, index: usize) -> Box<dyn Layer> {
         self.layers.remove(index)
+    }
+
+    /// Puts a layer of any type in place of the one at `index`, and returns the old one.
+    #[track_caller]
+    pub fn replace(&mut self, index: usize, layer: impl Into<Box<dyn Layer>>) -> Box<dyn Layer> {
+        std::mem::replace(&mut self.layers[index], layer.into())
     }
 
     /// The number of layers.
@@ -98,6 +129,18 @@ impl Module for Sequential {
         numbered(&self.layers)
     }
 
+    fn child_mut(&mut self, name: &str) -> Option<&mut dyn Module> {
+        numbered_mut(&mut self.layers, name)
+    }
+
+    fn copy_with(&self, copier: &mut Copier) -> Result<Self, ModuleError> {
+        Ok(Self { mode: self.mode.copied(), layers: copy_all(&self.layers, copier)? })
+    }
+
+    fn runs_hooks(&self) -> bool {
+        true
+    }
+
     fn mode(&self) -> &Mode {
         &self.mode
     }
@@ -111,7 +154,7 @@ impl Forward for Sequential {
             watch::continue_at(caller);
             x = layer.forward_for_caller(&x);
         }
-        x
+        self.mode.run_hooks(x)
     }
 }
 
@@ -153,6 +196,14 @@ pub struct ModuleList<M> {
 impl<M: Member + Send + Sync + 'static> Module for ModuleList<M> {
     fn members(&self) -> Members<'_> {
         numbered(&self.list)
+    }
+
+    fn child_mut(&mut self, name: &str) -> Option<&mut dyn Module> {
+        numbered_mut(&mut self.list, name)
+    }
+
+    fn copy_with(&self, copier: &mut Copier) -> Result<Self, ModuleError> {
+        Ok(Self { mode: self.mode.copied(), list: copy_all(&self.list, copier)? })
     }
 
     fn mode(&self) -> &Mode {

@@ -1,25 +1,15 @@
 //! The `Module` trait: what every layer and model can do.
 
 use std::any::Any;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::Arc;
 
-use super::{Buffer, Members, Parameter, StateMismatch, state_dict, summary, walk};
+use super::{
+    Buffer, Copier, Members, Mode, ModuleError, Parameter, StateMismatch, copy, state_dict,
+    submodule, summary, walk,
+};
 use crate::array::DType;
-use crate::autograd::Tensor;
+use crate::autograd::{HookHandle, Tensor};
 use crate::state::StateDict;
-
-/// Whether one module is training or evaluating. The default is training.
-#[derive(Debug, Default)]
-pub struct Mode {
-    evaluating: AtomicBool,
-}
-
-impl Mode {
-    /// Sets this one module's mode, and not that of its children.
-    pub(super) fn set(&self, training: bool) {
-        self.evaluating.store(!training, Ordering::Relaxed);
-    }
-}
 
 /// A function from one tensor to another, as most layers are.
 pub trait Forward {
@@ -38,9 +28,30 @@ pub trait Module: AsModule + Any + Send + Sync {
     /// Where this module keeps its mode.
     fn mode(&self) -> &Mode;
 
+    /// The child called `name`, to change. `module!` writes this.
+    #[doc(hidden)]
+    fn child_mut(&mut self, _name: &str) -> Option<&mut dyn Module> {
+        None
+    }
+
+    /// This module's part of a deep copy. `module!` writes this.
+    #[doc(hidden)]
+    fn copy_with(&self, _copier: &mut Copier) -> Result<Self, ModuleError>
+    where
+        Self: Sized,
+    {
+        Err(copy::not_copyable::<Self>())
+    }
+
+    /// Whether the forward pass ends with [`Mode::run_hooks`]. `module!` writes this.
+    #[doc(hidden)]
+    fn runs_hooks(&self) -> bool {
+        false
+    }
+
     /// Whether this module is training, rather than evaluating.
     fn is_training(&self) -> bool {
-        !self.mode().evaluating.load(Ordering::Relaxed)
+        self.mode().is_training()
     }
 
     /// Puts this module and all its descendants in training or in evaluation mode.
@@ -80,6 +91,45 @@ pub trait Module: AsModule + Any + Send + Sync {
     /// shared module is listed under each of its names.
     fn named_modules(&self) -> Vec<(String, &dyn Module)> {
         walk::named_modules(self.as_module())
+    }
+
+    /// The module at a path such as `layer4.0.conv1`. The empty path is this module.
+    fn get_submodule(&self, path: &str) -> Result<&dyn Module, ModuleError> {
+        Ok(submodule::find(self.as_module(), path)?.0)
+    }
+
+    /// [`get_submodule`](Self::get_submodule), to change it after a `downcast_mut`.
+    fn get_submodule_mut(&mut self, path: &str) -> Result<&mut dyn Module, ModuleError> {
+        submodule::find_mut(self.as_module_mut(), path)
+    }
+
+    /// Replaces the module at `path` with another of its type, and returns the old one. Make the
+    /// optimizer afterwards, so that it has the new parameters.
+    ///
+    /// ```
+    /// use forge::{models::ResNet, prelude::*};
+    ///
+    /// let mut model = ResNet::new([1; 4], [8; 4], 10);
+    /// model.set_submodule("conv1", Conv2d::new(1, 64, 7).stride(2).padding(3).without_bias())?;
+    /// assert_eq!(model.eval().forward(&Tensor::zeros(&[1, 1, 28, 28])).shape(), [1, 10]);
+    /// # Ok::<(), forge::nn::ModuleError>(())
+    /// ```
+    fn set_submodule<M: Module>(&mut self, path: &str, module: M) -> Result<M, ModuleError>
+    where
+        Self: Sized,
+    {
+        Ok(std::mem::replace(submodule::find_as(self, path)?, module))
+    }
+
+    /// A module like this one with parameters and buffers of its own: Python's `copy.deepcopy`.
+    ///
+    /// Weights that are tied here are tied there. Modes, hooks and what is frozen carry over, and
+    /// gradients do not. Fields after `skip` are cloned, and one that is not `Clone` is an error.
+    fn deep_copy(&self) -> Result<Self, ModuleError>
+    where
+        Self: Sized,
+    {
+        self.copy_with(&mut Copier::default())
     }
 
     /// Every parameter with its name: a module's own before its children's, and a tied one once.
@@ -148,10 +198,47 @@ pub trait Module: AsModule + Any + Send + Sync {
         state_dict::compare(self.as_module(), state)
     }
 
+    /// Shows `hook` this module's output after each forward pass. If it returns a tensor, that
+    /// becomes the output. A module that would never run the hook, such as a `ModuleList`, refuses.
+    ///
+    /// ```
+    /// use forge::prelude::*;
+    ///
+    /// let net = sequential![Linear::new(3, 5), ReLU::new(), Linear::new(5, 2)];
+    /// let (sender, outputs) = std::sync::mpsc::channel();
+    /// let hook = net.get_submodule("1")?.register_forward_hook(move |output| {
+    ///     sender.send(output.clone()).unwrap();
+    ///     None
+    /// })?;
+    /// net.forward(&Tensor::ones(&[7, 3]));
+    /// assert_eq!(outputs.recv().unwrap().shape(), [7, 5]);
+    /// hook.remove();
+    /// # Ok::<(), forge::nn::ModuleError>(())
+    /// ```
+    fn register_forward_hook(
+        &self,
+        hook: impl Fn(&Tensor) -> Option<Tensor> + Send + Sync + 'static,
+    ) -> Result<HookHandle, ModuleError>
+    where
+        Self: Sized,
+    {
+        add_hook(self, hook)
+    }
+
     /// A table of the modules, with their parameters' shapes and counts.
     fn summary(&self) -> String {
         summary::table(self.as_module())
     }
+}
+
+fn add_hook(
+    module: &dyn Module,
+    hook: impl Fn(&Tensor) -> Option<Tensor> + Send + Sync + 'static,
+) -> Result<HookHandle, ModuleError> {
+    if !module.runs_hooks() {
+        return Err(ModuleError::NoHooks { module: summary::short_name(module.type_name()) });
+    }
+    Ok(module.mode().hooks().add(Arc::new(hook)))
 }
 
 fn without_names<T>(named: Vec<(String, T)>) -> Vec<T> {
@@ -161,6 +248,7 @@ fn without_names<T>(named: Vec<(String, T)>) -> Vec<T> {
 /// What `Module`'s own methods need to know about the concrete type. Every module has it.
 pub trait AsModule {
     fn as_module(&self) -> &dyn Module;
+    fn as_module_mut(&mut self) -> &mut dyn Module;
     fn type_name(&self) -> &'static str;
 }
 
@@ -169,13 +257,17 @@ impl<M: Module> AsModule for M {
         self
     }
 
+    fn as_module_mut(&mut self) -> &mut dyn Module {
+        self
+    }
+
     fn type_name(&self) -> &'static str {
         std::any::type_name::<M>()
     }
 }
 
-/// Lets a trait object be asked which type it is.
-macro_rules! impl_downcast {
+/// The generic methods, which a trait object cannot get from its trait.
+macro_rules! impl_for_object {
     ($object:ty) => {
         impl $object {
             /// Whether this is an `M`.
@@ -188,6 +280,14 @@ macro_rules! impl_downcast {
                 (self as &dyn Any).downcast_ref()
             }
 
+            /// See [`Module::register_forward_hook`].
+            pub fn register_forward_hook(
+                &self,
+                hook: impl Fn(&Tensor) -> Option<Tensor> + Send + Sync + 'static,
+            ) -> Result<HookHandle, ModuleError> {
+                add_hook(self, hook)
+            }
+
             /// This as an `M` that can be changed, if it is one.
             pub fn downcast_mut<M: Module>(&mut self) -> Option<&mut M> {
                 (self as &mut dyn Any).downcast_mut()
@@ -196,5 +296,5 @@ macro_rules! impl_downcast {
     };
 }
 
-impl_downcast!(dyn Module);
-impl_downcast!(dyn super::Layer);
+impl_for_object!(dyn Module);
+impl_for_object!(dyn super::Layer);

@@ -28,7 +28,7 @@ pub(super) fn table(root: &dyn Module) -> String {
 }
 
 /// A type's name without the paths in it, and with `BatchNorm<1>` as `BatchNorm1d`.
-fn short_name(full: &str) -> String {
+pub(super) fn short_name(full: &str) -> String {
     let pieces = full.split_inclusive(['<', ',', '>']);
     let name: String = pieces.filter_map(|piece| piece.rsplit("::").next()).collect();
     name.replace("BatchNorm<1>", "BatchNorm1d").replace("BatchNorm<2>", "BatchNorm2d")

@@ -31,7 +31,81 @@ pub struct TransformerEncoderLayer {
     wiring: Wiring,
 }
 
-module!(TransformerEncoderLayer { self_attn, linear1, linear2, norm1, norm2; skip wiring });
+module!(TransformerEncoderLayer { self_attn, linear1, linear2, norm1, norm2; skip wiring }, hooks);
+
+impl TransformerEncoderLayer {
+    /// A layer with PyTorch's defaults: ReLU, dropout of 0.1, and norms after each sum.
+    #[track_caller]
+    pub fn new(d_model: usize, nhead: usize, dim_feedforward: usize) -> Self {
+        let wiring = Wiring::default();
+        Self {
+            mode: Mode::default(),
+            self_attn: MultiheadAttention::new(d_model, nhead).dropout(wiring.dropout),
+            linear1: Linear::new(d_model, dim_feedforward),
+            linear2: Linear::new(dim_feedforward, d_model),
+            norm1: LayerNorm::new(d_model),
+            norm2: LayerNorm::new(d_model),
+            wiring,
+        }
+    }
+
+    /// The chance of a zero in training, in every place that has dropout.
+    #[must_use]
+    pub fn dropout(mut self, p: f64) -> Self {
+        self.wiring.dropout = p;
+        self.self_attn = self.self_attn.dropout(p);
+        self
+    }
+
+    /// The feed-forward network's activation, such as [`Tensor::gelu`].
+    #[must_use]
+    pub fn activation(mut self, activation: fn(&Tensor) -> Tensor) -> Self {
+        self.wiring.activation = activation;
+        self
+    }
+
+    /// Whether to normalise each part's input rather than each sum, which trains more easily.
+    #[must_use]
+    pub fn norm_first(mut self, norm_first: bool) -> Self {
+        self.wiring.norm_first = norm_first;
+        self
+    }
+
+    /// The [`LayerNorm::eps`] of every norm.
+    #[must_use]
+    pub fn layer_norm_eps(mut self, eps: f64) -> Self {
+        self.norm1 = self.norm1.eps(eps);
+        self.norm2 = self.norm2.eps(eps);
+        self
+    }
+
+    /// The feed-forward network, which treats each position alone.
+    fn feed_forward(&self, x: &Tensor) -> Tensor {
+        let hidden = (self.wiring.activation)(&self.linear1.forward(x)); // [.., dim_feedforward]
+        self.linear2.forward(&dropout(&hidden, self.wiring.dropout, self.is_training()))
+    }
+
+    /// The layer's output, in the shape of `x`.
+    #[track_caller]
+    pub fn forward(&self, x: &Tensor, mask: &AttentionMask) -> Tensor {
+        watch::remember_caller();
+        self.mode.run_hooks(self.forward_cached(x, mask, &mut KvCache::new()))
+    }
+
+    /// [`forward`](Self::forward) for positions that follow those in `cache`.
+    ///
+    /// There are two parts, each joined on by `self.wiring.residual`. The first goes with `norm1`:
+    /// `self_attn`, whose queries, keys and values are all the part's input, under `mask` and with
+    /// `cache`. The second goes with `norm2`: `self.feed_forward`.
+    // EXERCISE encoder_layer
+    #[track_caller]
+    pub fn forward_cached(&self, x: &Tensor, mask: &AttentionMask, cache: &mut KvCache) -> Tensor {
+        let training = self.is_training();
+        let attend = |x: &Tensor| self.self_attn.forward_cached(x, x, x, mask, cache);
+        let x = self.wiring.residual(x, &self.norm1, training, attend);
+        self.wiring.residual(&x, &self.norm2, training, |x| self.feed_forward(x))
+    }
+}
 
 /// Self-attention, attention to an encoder's output, then a feed-forward network.
 ///
@@ -65,119 +139,64 @@ pub struct TransformerDecoderLayer {
 
 module!(TransformerDecoderLayer {
     self_attn, multihead_attn, linear1, linear2, norm1, norm2, norm3; skip wiring
-});
-
-/// The constructor and the settings, which both layers have.
-macro_rules! impl_builder {
-    ($layer:ident, attentions: [$($attention:ident),+], norms: [$($norm:ident),+]) => {
-        impl $layer {
-            /// A layer with PyTorch's defaults: ReLU, dropout of 0.1, and norms after each sum.
-            #[track_caller]
-            pub fn new(d_model: usize, nhead: usize, dim_feedforward: usize) -> Self {
-                let layer = Self {
-                    mode: Mode::default(),
-                    $($attention: MultiheadAttention::new(d_model, nhead),)+
-                    linear1: Linear::new(d_model, dim_feedforward),
-                    linear2: Linear::new(dim_feedforward, d_model),
-                    $($norm: LayerNorm::new(d_model),)+
-                    wiring: Wiring { dropout: 0.0, activation: Tensor::relu, norm_first: false },
-                };
-                layer.dropout(0.1)
-            }
-
-            /// The chance of a zero in training, in every place that has dropout.
-            #[must_use]
-            pub fn dropout(mut self, p: f64) -> Self {
-                self.wiring.dropout = p;
-                Self { $($attention: self.$attention.dropout(p),)+ ..self }
-            }
-
-            /// The feed-forward network's activation, such as [`Tensor::gelu`].
-            #[must_use]
-            pub fn activation(mut self, activation: fn(&Tensor) -> Tensor) -> Self {
-                self.wiring.activation = activation;
-                self
-            }
-
-            /// Whether to normalise each part's input rather than each sum, which trains more easily.
-            #[must_use]
-            pub fn norm_first(mut self, norm_first: bool) -> Self {
-                self.wiring.norm_first = norm_first;
-                self
-            }
-
-            /// The [`LayerNorm::eps`] of every norm.
-            #[must_use]
-            pub fn layer_norm_eps(self, eps: f64) -> Self {
-                Self { $($norm: self.$norm.eps(eps),)+ ..self }
-            }
-
-            /// The feed-forward network, which treats each position alone.
-            fn feed_forward(&self, x: &Tensor) -> Tensor {
-                let hidden = (self.wiring.activation)(&self.linear1.forward(x));
-                self.linear2.forward(&dropout(&hidden, self.wiring.dropout, self.is_training()))
-            }
-        }
-    };
-}
-
-impl_builder!(TransformerEncoderLayer, attentions: [self_attn], norms: [norm1, norm2]);
-impl_builder!(
-    TransformerDecoderLayer, attentions: [self_attn, multihead_attn], norms: [norm1, norm2, norm3]
-);
-
-/// How a layer's parts are joined.
-#[derive(Debug)]
-struct Wiring {
-    dropout: f64,
-    activation: fn(&Tensor) -> Tensor,
-    norm_first: bool,
-}
-
-impl Wiring {
-    /// `x` plus what one `part` of a layer makes of it.
-    ///
-    /// If `self.norm_first`, the part sees `x` through `norm`, and its output is added to the
-    /// plain `x`. If not, it sees `x` as it is, and the sum goes through `norm`. Either way its
-    /// output passes through `dropout`, with chance `self.dropout`, before the sum.
-    // EXERCISE residual
-    #[track_caller]
-    fn residual(
-        &self,
-        x: &Tensor,
-        norm: &LayerNorm,
-        training: bool,
-        part: impl FnOnce(&Tensor) -> Tensor,
-    ) -> Tensor {
-        let change = |input: &Tensor| dropout(&part(input), self.dropout, training);
-        if self.norm_first { x + change(&norm.forward(x)) } else { norm.forward(&(x + change(x))) }
-    }
-}
-
-impl TransformerEncoderLayer {
-    /// The layer's output, in the shape of `x`.
-    #[track_caller]
-    pub fn forward(&self, x: &Tensor, mask: &AttentionMask) -> Tensor {
-        watch::user_location();
-        self.forward_cached(x, mask, &mut KvCache::new())
-    }
-
-    /// [`forward`](Self::forward) for positions that follow those in `cache`.
-    ///
-    /// There are two parts, each joined on by `self.wiring.residual`. The first goes with `norm1`:
-    /// `self_attn`, whose queries, keys and values are all the part's input, under `mask` and with
-    /// `cache`. The second goes with `norm2`: `self.feed_forward`.
-    // EXERCISE encoder_layer
-    #[track_caller]
-    pub fn forward_cached(&self, x: &Tensor, mask: &AttentionMask, cache: &mut KvCache) -> Tensor {
-        let training = self.is_training();
-        let attend = |x: &Tensor| self.self_attn.forward_cached(x, x, x, mask, cache);
-        let x = self.wiring.residual(x, &self.norm1, training, attend);
-        self.wiring.residual(&x, &self.norm2, training, |x| self.feed_forward(x))
-    }
-}
+}, hooks);
 
 impl TransformerDecoderLayer {
+    /// A layer with PyTorch's defaults: ReLU, dropout of 0.1, and norms after each sum.
+    #[track_caller]
+    pub fn new(d_model: usize, nhead: usize, dim_feedforward: usize) -> Self {
+        let wiring = Wiring::default();
+        Self {
+            mode: Mode::default(),
+            self_attn: MultiheadAttention::new(d_model, nhead).dropout(wiring.dropout),
+            multihead_attn: MultiheadAttention::new(d_model, nhead).dropout(wiring.dropout),
+            linear1: Linear::new(d_model, dim_feedforward),
+            linear2: Linear::new(dim_feedforward, d_model),
+            norm1: LayerNorm::new(d_model),
+            norm2: LayerNorm::new(d_model),
+            norm3: LayerNorm::new(d_model),
+            wiring,
+        }
+    }
+
+    /// The chance of a zero in training, in every place that has dropout.
+    #[must_use]
+    pub fn dropout(mut self, p: f64) -> Self {
+        self.wiring.dropout = p;
+        self.self_attn = self.self_attn.dropout(p);
+        self.multihead_attn = self.multihead_attn.dropout(p);
+        self
+    }
+
+    /// The feed-forward network's activation, such as [`Tensor::gelu`].
+    #[must_use]
+    pub fn activation(mut self, activation: fn(&Tensor) -> Tensor) -> Self {
+        self.wiring.activation = activation;
+        self
+    }
+
+    /// Whether to normalise each part's input rather than each sum, which trains more easily.
+    #[must_use]
+    pub fn norm_first(mut self, norm_first: bool) -> Self {
+        self.wiring.norm_first = norm_first;
+        self
+    }
+
+    /// The [`LayerNorm::eps`] of every norm.
+    #[must_use]
+    pub fn layer_norm_eps(mut self, eps: f64) -> Self {
+        self.norm1 = self.norm1.eps(eps);
+        self.norm2 = self.norm2.eps(eps);
+        self.norm3 = self.norm3.eps(eps);
+        self
+    }
+
+    /// The feed-forward network, which treats each position alone.
+    fn feed_forward(&self, x: &Tensor) -> Tensor {
+        let hidden = (self.wiring.activation)(&self.linear1.forward(x)); // [.., dim_feedforward]
+        self.linear2.forward(&dropout(&hidden, self.wiring.dropout, self.is_training()))
+    }
+
     /// The layer's output, in the shape of `x`. `memory` is the encoder's output. `mask` hides
     /// positions of `x`, and `memory_mask` those of `memory`.
     #[track_caller]
@@ -188,8 +207,9 @@ impl TransformerDecoderLayer {
         mask: &AttentionMask,
         memory_mask: &AttentionMask,
     ) -> Tensor {
-        watch::user_location();
-        self.forward_cached(x, memory, mask, memory_mask, &mut Default::default())
+        watch::remember_caller();
+        let caches = &mut [KvCache::new(), KvCache::new()];
+        self.mode.run_hooks(self.forward_cached(x, memory, mask, memory_mask, caches))
     }
 
     /// [`forward`](Self::forward) for positions that follow those in the caches. The first cache is
@@ -231,5 +251,39 @@ impl TransformerDecoderLayer {
     ) -> Tensor {
         let unseen = memory.slice(1, cache.len()..);
         self.multihead_attn.forward_cached(x, &unseen, &unseen, mask, cache)
+    }
+}
+
+/// How a layer's parts are joined.
+#[derive(Clone, Debug)]
+struct Wiring {
+    dropout: f64,
+    activation: fn(&Tensor) -> Tensor,
+    norm_first: bool,
+}
+
+impl Default for Wiring {
+    fn default() -> Self {
+        Self { dropout: 0.1, activation: Tensor::relu, norm_first: false }
+    }
+}
+
+impl Wiring {
+    /// `x` plus what one `part` of a layer makes of it.
+    ///
+    /// If `self.norm_first`, the part sees `x` through `norm`, and its output is added to the
+    /// plain `x`. If not, it sees `x` as it is, and the sum goes through `norm`. Either way its
+    /// output passes through `dropout`, with chance `self.dropout`, before the sum.
+    // EXERCISE residual
+    #[track_caller]
+    fn residual(
+        &self,
+        x: &Tensor,
+        norm: &LayerNorm,
+        training: bool,
+        part: impl FnOnce(&Tensor) -> Tensor,
+    ) -> Tensor {
+        let change = |input: &Tensor| dropout(&part(input), self.dropout, training);
+        if self.norm_first { x + change(&norm.forward(x)) } else { norm.forward(&(x + change(x))) }
     }
 }

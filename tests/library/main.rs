@@ -12,6 +12,7 @@ mod images;
 mod layers;
 mod losses;
 mod messages;
+mod modules;
 mod optimizers;
 mod printing;
 mod properties;
