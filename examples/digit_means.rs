@@ -1,24 +1,23 @@
 //! Week 1: the mean of each digit, and a classifier that picks the nearest one.
 
-mod common;
-
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail};
-use common::{classifier, cli};
+use clap::Parser;
 use forge::data::mnist;
+use forge::program::{self, Files, count};
 use forge::{Array, DType, viz};
 
 /// Averages MNIST's images of each digit, and reads the test images by the nearest mean.
-#[derive(clap::Parser)]
+#[derive(Parser)]
 #[command(name = "digit_means")]
 struct Flags {
-    /// The folder that holds the four MNIST files [default: the checkout's data/mnist]
-    #[arg(long, value_name = "DIR", default_value_os_t = cli::default_data(), hide_default_value = true)]
+    /// The folder that holds the four MNIST files
+    #[arg(long, value_name = "DIR", default_value = concat!(env!("CARGO_MANIFEST_DIR"), "/data/mnist"))]
     data: PathBuf,
     /// Use only the first N training and test images, for a quick try
-    #[arg(long, value_name = "N", value_parser = cli::count)]
+    #[arg(long, value_name = "N", value_parser = count)]
     limit: Option<usize>,
     /// Where to save a picture of the means
     #[arg(long, value_name = "FILE", default_value = "digit_means.svg")]
@@ -58,8 +57,9 @@ fn draw(means: &Array) {
 }
 
 fn run(flags: Flags) -> Result<()> {
-    let train = classifier::digits(mnist::train(&flags.data)?, flags.limit)?;
-    let test = classifier::digits(mnist::test(&flags.data)?, flags.limit)?;
+    let files = Files::new().inputs("--data", mnist::paths(&flags.data)?);
+    files.output("--picture", &flags.picture).check()?;
+    let (train, test) = mnist::digits(&flags.data, flags.limit)?;
     if let Some(digit) = (0..10).find(|&digit| !train.labels().eq(digit).any()) {
         bail!("there is no training image of a {digit}: use more images (see --limit)");
     }
@@ -81,5 +81,5 @@ fn run(flags: Flags) -> Result<()> {
 }
 
 fn main() -> ExitCode {
-    cli::run(run)
+    program::main(Flags::try_parse(), run)
 }

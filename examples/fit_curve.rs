@@ -1,25 +1,24 @@
 //! Week 2: a picture of a graph, and a curve fitted by following gradients.
 
-mod common;
-
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
-use common::cli;
+use clap::Parser;
 use forge::autograd::gradcheck;
+use forge::program::{self, count, positive};
 use forge::viz::Graph;
 use forge::{Array, Generator, Tensor, no_grad};
 
 /// Draws the graph of a small loss, and then fits a network to a wave.
-#[derive(clap::Parser)]
+#[derive(Parser)]
 #[command(name = "fit_curve")]
 struct Flags {
     /// How many steps to take downhill
-    #[arg(long, default_value_t = 5000, value_parser = cli::count)]
+    #[arg(long, default_value_t = 5000, value_parser = count)]
     steps: usize,
     /// The size of a step, as a multiple of the gradient
-    #[arg(long, default_value_t = 0.03, value_parser = cli::positive, allow_negative_numbers = true)]
+    #[arg(long, default_value_t = 0.03, value_parser = positive, allow_negative_numbers = true)]
     lr: f64,
     /// Decides the starting weights
     #[arg(long, default_value_t = 0)]
@@ -95,5 +94,5 @@ fn run(flags: Flags) -> Result<()> {
 }
 
 fn main() -> ExitCode {
-    cli::run(run)
+    program::main(Flags::try_parse(), run)
 }

@@ -1,25 +1,24 @@
 //! Times week 9's kernels, rung by rung, against forge's own.
 
-mod common;
-
 use std::hint::black_box;
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use common::cli;
+use clap::Parser;
 use forge::ladder::{self, Matrix};
+use forge::program;
 use forge::{Array, Generator};
 
 /// Times week 9's kernels, rung by rung, against forge's own.
-#[derive(clap::Parser)]
+#[derive(Parser)]
 #[command(name = "ladder")]
 struct Flags {
     /// The side of the square matrices [default: 1024]
     #[arg(long, value_parser = clap::value_parser!(u16).range(1..=4096))]
     size: Option<u16>,
     /// The side of a block in matmul_by_tile
-    #[arg(long, default_value_t = 128, value_parser = cli::count)]
+    #[arg(long, default_value_t = 128, value_parser = program::count)]
     tile: usize,
     /// Use small matrices and few runs, just to see that everything works
     #[arg(long)]
@@ -27,7 +26,7 @@ struct Flags {
 }
 
 fn main() -> ExitCode {
-    cli::run(|flags: Flags| {
+    program::main(Flags::try_parse(), |flags| {
         let (size, millis) = if flags.quick { (128, 5) } else { (1024, 500) };
         let (size, budget) = (flags.size.map_or(size, usize::from), Duration::from_millis(millis));
         let random = Generator::new(0);
@@ -120,7 +119,7 @@ impl Table {
     /// Times one of the student's kernels, if it is written and right.
     fn rung(&mut self, name: &str, kernel: impl Fn(&mut [f32])) -> Result<()> {
         let mut out = vec![0.0; self.expected.numel()];
-        if cli::if_written(|| kernel(&mut out)).is_none() {
+        if forge::exercise::if_written(|| kernel(&mut out)).is_none() {
             println!("  {name:<20} not written yet");
             return Ok(());
         }

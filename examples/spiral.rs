@@ -1,23 +1,22 @@
 //! Week 3: a network that tells two arms of a spiral apart.
 
-mod common;
-
 use std::f64::consts::PI;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use common::cli;
+use clap::Parser;
 use forge::prelude::*;
+use forge::program;
 
 /// Trains a small network on a spiral, and draws what it has learned.
-#[derive(clap::Parser)]
+#[derive(Parser)]
 #[command(name = "spiral")]
 struct Flags {
     /// How many times to go through the points
-    #[arg(long, default_value_t = 100, value_parser = cli::count)]
+    #[arg(long, default_value_t = 100, value_parser = program::count)]
     epochs: usize,
     /// The size of a step, as a multiple of the gradient
-    #[arg(long, default_value_t = 0.05, value_parser = cli::positive, allow_negative_numbers = true)]
+    #[arg(long, default_value_t = 0.05, value_parser = program::positive, allow_negative_numbers = true)]
     lr: f64,
     /// Decides the points, the starting weights and the order of the batches
     #[arg(long, default_value_t = 0)]
@@ -96,5 +95,5 @@ fn run(flags: Flags) -> Result<()> {
 }
 
 fn main() -> ExitCode {
-    cli::run(run)
+    program::main(Flags::try_parse(), run)
 }

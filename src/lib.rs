@@ -1,19 +1,22 @@
 //! A small deep-learning framework for the CPU, with PyTorch's numerics and checkpoints.
 //!
 //! Each module uses only those before it: [`mod@array`], [`autograd`], [`state`], [`nn`],
-//! [`optim`], [`data`], [`train`], [`checkpoint`], [`models`], [`viz`]. Start with [`Tensor`] and
-//! [`nn::Module`].
+//! [`optim`], [`data`], [`checkpoint`], [`models`], [`viz`], [`program`], [`train`]. Start with
+//! [`Tensor`] and [`nn::Module`].
 
 pub mod array;
 pub mod autograd;
 pub mod checkpoint;
 pub mod data;
+#[doc(hidden)]
+pub mod exercise;
 pub mod files;
 mod kernel;
 pub mod ladder;
 pub mod models;
 pub mod nn;
 pub mod optim;
+pub mod program;
 pub mod state;
 pub mod train;
 pub mod viz;

@@ -1,6 +1,19 @@
-//! The loops that train and test a classifier.
+//! Training: the loops that train and test a classifier, and the [`Run`] that any loop can lean on
+//! for resuming, its log and its report.
+
+mod epoch;
+mod error;
+mod log;
+mod run;
+mod settings;
+mod state;
 
 use std::fmt;
+
+pub use epoch::{Epoch, Epochs};
+pub use error::RunError;
+pub use run::Run;
+pub use state::{restore, training_state};
 
 use crate::autograd::{Tensor, no_grad};
 use crate::nn::{Layer, cross_entropy};
@@ -14,6 +27,18 @@ pub struct Metrics {
     pub loss: f64,
     /// The share of examples whose largest logit is their label's.
     pub accuracy: f64,
+}
+
+impl Metrics {
+    /// A row for [`Run::record`]: these two, with the epoch's training loss and its time.
+    pub fn figures(&self, train_loss: f64, seconds: f64) -> [(&'static str, f64); 4] {
+        [
+            ("train loss", train_loss),
+            ("test loss", self.loss),
+            ("test accuracy", self.accuracy),
+            ("seconds", seconds),
+        ]
+    }
 }
 
 impl fmt::Display for Metrics {
@@ -62,4 +87,26 @@ pub fn evaluate(model: &dyn Layer, batches: impl IntoIterator<Item = (Tensor, Te
         examples += labels.numel() as f64;
     }
     Metrics { loss: total_loss / examples, accuracy: correct / examples }
+}
+
+/// The model's output for every input, and the labels, each joined along the first dim.
+///
+/// The model runs in whichever mode it is in, and no graph is recorded.
+pub fn predict(
+    model: &dyn Layer,
+    batches: impl IntoIterator<Item = (Tensor, Tensor)>,
+) -> (Tensor, Tensor) {
+    let answer = |(inputs, labels)| (no_grad(|| model.forward(&inputs)), labels);
+    let (outputs, labels): (Vec<_>, Vec<_>) = batches.into_iter().map(answer).unzip();
+    (Tensor::cat(&outputs, 0), Tensor::cat(&labels, 0))
+}
+
+/// Fails, saying how much memory it would take, if a model could not be trained here with Adam.
+///
+/// Call it before making the model. The product of `activations` is roughly how many numbers one
+/// step keeps for its backward pass, such as `[batch, hidden]`.
+pub fn check_memory(parameters: usize, activations: &[usize]) -> std::io::Result<()> {
+    // Each parameter has a value, a gradient and two moments.
+    let numbers = 4.0 * parameters as f64 + activations.iter().map(|&n| n as f64).product::<f64>();
+    crate::program::check_memory(numbers * size_of::<f32>() as f64)
 }

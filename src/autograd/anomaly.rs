@@ -1,7 +1,7 @@
 //! Finding where a NaN or an infinity first appears.
 
 use super::Tensor;
-use super::watch::{Event, Phase, watch};
+use super::watch::{Event, Phase, Watching};
 
 /// Runs `body`, and panics at the first op that gives a NaN, or an infinity from finite inputs.
 ///
@@ -18,7 +18,13 @@ use super::watch::{Event, Phase, watch};
 /// ```
 #[track_caller]
 pub fn detect_anomaly<R>(body: impl FnOnce() -> R) -> R {
-    watch(check, body)
+    let _watching = watch_for_anomalies();
+    body()
+}
+
+#[track_caller]
+pub(crate) fn watch_for_anomalies() -> Watching {
+    Watching::start(check)
 }
 
 fn check(event: &Event) {

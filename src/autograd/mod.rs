@@ -16,6 +16,7 @@ mod tensor;
 pub(crate) mod watch;
 
 pub use anomaly::detect_anomaly;
+pub(crate) use anomaly::watch_for_anomalies;
 pub use backward::{Backward, grad};
 pub use gradcheck::{Gradcheck, GradcheckError, gradcheck, gradgradcheck};
 pub use hook::HookHandle;
@@ -23,6 +24,7 @@ pub(crate) use hook::Hooks;
 pub use mode::{is_grad_enabled, no_grad, with_grad_enabled};
 pub use op::{Context, Keep};
 pub(crate) use ops::conv::Window;
+pub(crate) use profile::Profiler;
 pub use profile::{OpCost, Profile, profile};
 pub use tensor::Tensor;
 pub(crate) use tensor::impl_operand;

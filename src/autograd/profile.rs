@@ -6,7 +6,7 @@ use std::fmt;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-use super::watch::{Event, Phase, watch};
+use super::watch::{Event, Phase, Watching};
 
 /// Runs `body`, and prints its [`Profile`].
 pub fn profile<R>(body: impl FnOnce() -> R) -> R {
@@ -46,20 +46,37 @@ pub struct OpCost {
     pub bytes: usize,
 }
 
-impl Profile {
-    /// Runs `body`, and measures it.
-    pub fn of<R>(body: impl FnOnce() -> R) -> (R, Profile) {
-        let shared = Rc::new(RefCell::new((Profile(Vec::new()), Instant::now())));
-        let recorder = shared.clone();
+/// A [`Profile`] that is still being measured.
+pub(crate) struct Profiler {
+    /// The rows so far, and when the last op ended.
+    measured: Rc<RefCell<(Profile, Instant)>>,
+    _watching: Watching,
+}
+
+impl Profiler {
+    pub(crate) fn start() -> Profiler {
+        let measured = Rc::new(RefCell::new((Profile(Vec::new()), Instant::now())));
+        let recorder = measured.clone();
         let record = move |event: &Event| {
             let (profile, last) = &mut *recorder.borrow_mut();
             profile.add(event, last.elapsed());
             *last = Instant::now();
         };
-        let result = watch(record, body);
-        let mut ops = std::mem::take(&mut shared.borrow_mut().0.0);
+        Profiler { measured, _watching: Watching::start(record) }
+    }
+
+    pub(crate) fn finish(self) -> Profile {
+        let mut ops = std::mem::take(&mut self.measured.borrow_mut().0.0);
         ops.sort_by_key(|cost| Reverse(cost.time));
-        (result, Profile(ops))
+        Profile(ops)
+    }
+}
+
+impl Profile {
+    /// Runs `body`, and measures it.
+    pub fn of<R>(body: impl FnOnce() -> R) -> (R, Profile) {
+        let profiler = Profiler::start();
+        (body(), profiler.finish())
     }
 
     /// The rows, slowest first.

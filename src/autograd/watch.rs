@@ -49,11 +49,28 @@ impl<F: FnMut()> Drop for OnExit<F> {
 /// Shows `watcher` each op that `body` runs. The watcher must use arrays, not tensor ops.
 #[track_caller]
 pub(crate) fn watch<R>(watcher: impl Fn(&Event) + 'static, body: impl FnOnce() -> R) -> R {
-    WATCHERS.with_borrow_mut(|watchers| watchers.push(Rc::new(watcher)));
-    let _stop = OnExit(|| _ = WATCHERS.with_borrow_mut(Vec::pop));
-    // Until `body` shows us a better line, its ops belong to the line that started watching.
-    continue_at(Location::caller());
+    let _watching = Watching::start(watcher);
     body()
+}
+
+/// A watcher that is shown each op on this thread, until this is dropped.
+pub(crate) struct Watching(Watcher);
+
+impl Watching {
+    #[track_caller]
+    pub(crate) fn start(watcher: impl Fn(&Event) + 'static) -> Watching {
+        let watcher: Watcher = Rc::new(watcher);
+        WATCHERS.with_borrow_mut(|watchers| watchers.push(watcher.clone()));
+        // Until an op shows us a better line, ops belong to the line that started watching.
+        continue_at(Location::caller());
+        Watching(watcher)
+    }
+}
+
+impl Drop for Watching {
+    fn drop(&mut self) {
+        WATCHERS.with_borrow_mut(|watchers| watchers.retain(|other| !Rc::ptr_eq(other, &self.0)));
+    }
 }
 
 /// Runs a backward pass. The ops inside a rule count as that rule, and are not shown apart.

@@ -34,9 +34,38 @@ pub fn test(folder: impl AsRef<Path>) -> Result<TensorDataset, Error> {
     load(folder.as_ref(), "t10k")
 }
 
+/// The training set and the test set, for a network that takes 28 × 28 images: any other size is
+/// an error. With a `limit`, each has only its first so many.
+pub fn digits(
+    folder: impl AsRef<Path>,
+    limit: Option<usize>,
+) -> Result<(TensorDataset, TensorDataset), Error> {
+    let first_images = |part| {
+        let all = load(folder.as_ref(), part)?;
+        let size = &all.inputs().shape()[2..];
+        if size != [28, 28] {
+            let cause = format!("the images are {size:?}, but the network takes [28, 28]");
+            return Err(Error::Invalid { path: folder.as_ref().into(), cause });
+        }
+        let rows = ..limit.unwrap_or(all.labels().numel());
+        Ok(TensorDataset::new(all.inputs().slice(0, rows), all.labels().slice(0, rows)))
+    };
+    Ok((first_images("train")?, first_images("t10k")?))
+}
+
+/// The four files that [`train`] and [`test()`] read.
+pub fn paths(folder: impl AsRef<Path>) -> Result<Vec<PathBuf>, Error> {
+    Ok([find_pair(folder.as_ref(), "train")?, find_pair(folder.as_ref(), "t10k")?].concat())
+}
+
+/// The files of one part's images and labels.
+fn find_pair(folder: &Path, part: &str) -> Result<[PathBuf; 2], Error> {
+    let images = find(folder, &format!("{part}-images-idx3-ubyte"))?;
+    Ok([images, find(folder, &format!("{part}-labels-idx1-ubyte"))?])
+}
+
 fn load(folder: &Path, part: &str) -> Result<TensorDataset, Error> {
-    let images_path = find(folder, &format!("{part}-images-idx3-ubyte"))?;
-    let labels_path = find(folder, &format!("{part}-labels-idx1-ubyte"))?;
+    let [images_path, labels_path] = find_pair(folder, part)?;
     let (images, labels) = (Idx::open(&images_path)?, Idx::open(&labels_path)?);
     let invalid = |path: PathBuf, cause: String| Err(Error::Invalid { path, cause });
 
