@@ -7,6 +7,8 @@ mod compare;
 mod create;
 mod dtype;
 mod elementwise;
+#[doc(hidden)]
+pub mod exercises;
 mod index;
 mod join;
 mod layout;

@@ -14,12 +14,12 @@ use crate::array::{Array, shape};
 ///
 /// A node must come before all of its `inputs()`, so `root` is first; any such order will do.
 /// Tell nodes apart by `id()`. The graph may be a million nodes deep, so do not recurse, and it may
-/// have far more paths than nodes, so do not follow each path.
+/// have far more paths than nodes, so do not follow each path. The work must grow in proportion to
+/// the number of nodes and links, whatever the shape of the graph: never search a list for a node.
 // EXERCISE topological_order
-fn topological_order(root: &Node) -> Vec<Node> {
-    // A `HashMap` with a cheaper hash, which a small graph notices.
+pub(super) fn topological_order(root: &Node) -> Vec<Node> {
+    // `FxHashMap` is a `HashMap` with a cheaper hash.
     let mut uses_left = rustc_hash::FxHashMap::<NodeId, usize>::default();
-    uses_left.reserve(32);
     let mut unexplored = vec![root];
     while let Some(node) = unexplored.pop() {
         for input in node.inputs() {
@@ -32,7 +32,7 @@ fn topological_order(root: &Node) -> Vec<Node> {
     }
 
     // A node is ready once everything that uses it has been placed.
-    let mut order = Vec::with_capacity(uses_left.len() + 1);
+    let mut order = Vec::new();
     let mut ready = vec![root];
     while let Some(node) = ready.pop() {
         order.push(node.clone());
@@ -52,7 +52,7 @@ fn topological_order(root: &Node) -> Vec<Node> {
 /// Either argument may be in use elsewhere, so neither may be changed in place. Use tensor ops,
 /// so that second derivatives work.
 // EXERCISE accumulate
-fn accumulate(so_far: Option<Tensor>, contribution: Tensor) -> Tensor {
+pub(super) fn accumulate(so_far: Option<Tensor>, contribution: Tensor) -> Tensor {
     match so_far {
         Some(so_far) => so_far + contribution,
         None => contribution,
@@ -66,7 +66,8 @@ fn accumulate(so_far: Option<Tensor>, contribution: Tensor) -> Tensor {
 /// - for any other node, `pass.apply_rule(node, &grad)` gives a contribution for each of its inputs
 ///   that wants one, as pairs of that input's node and a tensor.
 ///
-/// Skip a node that no contribution has reached.
+/// Skip a node that no contribution has reached. The work must grow in proportion to the number of
+/// nodes and links, so find a node's gradient by its `id()` in a map, and never search for it.
 // EXERCISE propagate
 fn propagate(order: &[Node], seed: Tensor, pass: &mut Pass) {
     let mut pending = rustc_hash::FxHashMap::from_iter([(order[0].id(), seed)]);
@@ -97,12 +98,14 @@ fn unbroadcast(grad: &Tensor, shape: &[usize]) -> Tensor {
 }
 
 /// One backward pass: where its gradients go, and whether it frees the graph.
+#[derive(Debug)]
 struct Pass {
     retain_graph: bool,
     /// `None` if gradients are to be left on the leaves.
     targets: Option<Targets>,
 }
 
+#[derive(Debug)]
 struct Targets {
     grads: HashMap<NodeId, Option<Tensor>>,
     /// The targets, and the nodes computed from them. No other gradient is worth computing.

@@ -5,6 +5,8 @@
 
 mod anomaly;
 mod backward;
+#[doc(hidden)]
+pub mod exercises;
 mod gradcheck;
 mod hook;
 mod mode;

@@ -1,6 +1,7 @@
 //! The graph. Nodes point back at their inputs, and tensors point at their nodes.
 
 use std::cell::{Cell, RefCell};
+use std::fmt;
 use std::panic::Location;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
@@ -15,8 +16,26 @@ use crate::array::{Array, DType};
 pub(super) struct Node(Arc<Data>);
 
 /// Tells nodes apart, even where their values are equal. It can be the key of a map or a set.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, Eq, PartialOrd, Ord, Hash)]
+#[expect(clippy::derived_hash_with_manual_eq, reason = "`eq` compares what is hashed")]
 pub(super) struct NodeId(usize);
+
+thread_local! {
+    /// Counts comparisons of ids and looks at inputs, so that tests need no clock to see how the
+    /// cost of a walk grows.
+    pub(super) static STEPS: Cell<usize> = const { Cell::new(0) };
+}
+
+fn count_step() {
+    STEPS.set(STEPS.get().wrapping_add(1));
+}
+
+impl PartialEq for NodeId {
+    fn eq(&self, other: &NodeId) -> bool {
+        count_step();
+        self.0 == other.0
+    }
+}
 
 struct Data {
     shape: Dims,
@@ -66,6 +85,7 @@ impl Node {
 
     /// The nodes that this one was computed from. In `x * x`, the node of `x` comes twice.
     pub(super) fn inputs(&self) -> impl Iterator<Item = &Node> {
+        count_step();
         self.0.op.iter().flat_map(|op| op.inputs.iter().flatten())
     }
 
@@ -83,6 +103,14 @@ impl Node {
 
     pub(super) fn state(&self) -> MutexGuard<'_, NodeState> {
         self.0.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// Shows the node alone, as its inputs may go back a million nodes.
+impl fmt::Debug for Node {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let name = self.op().map_or("leaf", |op| op.name);
+        write!(f, "{name} {:?} {:?}", self.shape(), self.id())
     }
 }
 

@@ -58,7 +58,9 @@ pub mod exercises {
     pub use super::pickle::Pickler;
     pub use super::torch::{TensorRecord, pickle_tensor};
     pub use super::view::View;
-    pub use super::zip::{ZipEntry, ZipWriter, alignment_field, central_record, end_record};
+    pub use super::zip::{
+        ZIP64_FROM, ZipEntry, ZipWriter, alignment_field, central_record, end_record,
+    };
 }
 
 /// Reads the whole tree in a checkpoint of any format.

@@ -1,5 +1,6 @@
 //! What a kernel needs from the numbers it works on, so that it is written once for every dtype.
 
+use std::fmt::Debug;
 use std::iter::Sum;
 use std::ops::{Add, AddAssign, Div, DivAssign, Mul, MulAssign, Neg, Sub, SubAssign};
 
@@ -8,6 +9,7 @@ use super::math;
 /// `f32`, `f64` or `i64`.
 pub(crate) trait Number:
     Copy
+    + Debug
     + Default
     + PartialOrd
     + Send

@@ -11,10 +11,10 @@ use super::unfold::{Axis, Tile, fold, unfold};
 ///
 /// `columns` is row-major, with `largest.len()` columns and at least one row. Among equal values
 /// the first row wins. A NaN (`x.is_nan()`) beats everything before it, even an earlier NaN, and
-/// loses to no number.
+/// loses to no number. `largest` and `taps` arrive holding leftovers.
 // EXERCISE max_pool
 #[inline(always)]
-fn max_of_columns<T: Float>(columns: &[T], largest: &mut [T], taps: &mut [u32]) {
+pub(crate) fn max_of_columns<T: Float>(columns: &[T], largest: &mut [T], taps: &mut [u32]) {
     largest.fill(T::NEG_INFINITY);
     taps.fill(0);
     for (tap, row) in (0..).zip(columns.chunks_exact(largest.len())) {
@@ -42,7 +42,8 @@ fn max_of_columns_backward<T: Float>(grads: &[T], taps: &[u32], columns: &mut [T
 /// Overwrites `means[j]` with the mean of column `j` of `columns`.
 ///
 /// `columns` is row-major, with `means.len()` columns and at least one row. Padding arrives as
-/// zeros, and counts like any other value. `T::of(x)` converts an `f64`.
+/// zeros, and counts like any other value. `means` arrives holding leftovers. `T::of(x)` converts
+/// an `f64`.
 // EXERCISE avg_pool
 #[inline(always)]
 fn mean_of_columns<T: Float>(columns: &[T], means: &mut [T]) {
@@ -54,7 +55,8 @@ fn mean_of_columns<T: Float>(columns: &[T], means: &mut [T]) {
 
 /// Overwrites all of `columns` with their gradient, given `grads`, that of their means.
 ///
-/// `columns` is row-major, with `grads.len()` columns and at least one row.
+/// `columns` is row-major, with `grads.len()` columns and at least one row. It arrives holding
+/// leftovers.
 // EXERCISE avg_pool_rule
 #[inline(always)]
 fn mean_of_columns_backward<T: Float>(grads: &[T], columns: &mut [T]) {

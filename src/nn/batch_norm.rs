@@ -64,7 +64,8 @@ impl<const DIMS: usize> BatchNorm<DIMS> {
     /// That is `(x - mean) / √(var + self.eps) * self.weight + self.bias`, channel by channel. If
     /// `self.is_training()`, `mean` and `var` are this batch's, `var` is the biased variance, the
     /// gradient flows through both, and you pass them once to `update_running_stats`. If not, they
-    /// are the running ones, and nothing changes.
+    /// are the running ones, and nothing changes. It must stay accurate when a channel's mean is far
+    /// larger than its spread, as with `f32` values of 10000 and 10001.
     // EXERCISE batch_norm
     #[track_caller]
     fn normalize_rows(&self, x: &Tensor) -> Tensor {
@@ -84,7 +85,7 @@ impl<const DIMS: usize> BatchNorm<DIMS> {
     /// the graph. `biased_var` was divided by `rows`, but `running_var` tracks the unbiased
     /// variance, which divides by `rows - 1`. There are at least two rows.
     // EXERCISE running_stats
-    fn update_running_stats(&self, mean: &Tensor, biased_var: &Tensor, rows: usize) {
+    pub(super) fn update_running_stats(&self, mean: &Tensor, biased_var: &Tensor, rows: usize) {
         no_grad(|| {
             let var = biased_var * (rows as f64 / (rows - 1) as f64);
             for (running, new) in [(&self.running_mean, mean), (&self.running_var, &var)] {

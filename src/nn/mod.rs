@@ -9,6 +9,8 @@ mod copy;
 mod dropout;
 mod embedding;
 mod error;
+#[doc(hidden)]
+pub mod exercises;
 pub mod init;
 mod layer_norm;
 mod linear;

@@ -28,7 +28,7 @@ pub struct TransformerEncoderLayer {
     pub norm1: LayerNorm,
     /// Goes with the feed-forward network.
     pub norm2: LayerNorm,
-    wiring: Wiring,
+    pub(super) wiring: Wiring,
 }
 
 module!(TransformerEncoderLayer { self_attn, linear1, linear2, norm1, norm2; skip wiring }, hooks);
@@ -242,7 +242,7 @@ impl TransformerDecoderLayer {
     /// So give it only the positions from `cache.len()` on: all at first, and later an empty slice.
     // EXERCISE cross_attention
     #[track_caller]
-    fn cross_attend(
+    pub(super) fn cross_attend(
         &self,
         x: &Tensor,
         memory: &Tensor,
@@ -256,7 +256,7 @@ impl TransformerDecoderLayer {
 
 /// How a layer's parts are joined.
 #[derive(Clone, Debug)]
-struct Wiring {
+pub(super) struct Wiring {
     dropout: f64,
     activation: fn(&Tensor) -> Tensor,
     norm_first: bool,
@@ -276,7 +276,7 @@ impl Wiring {
     /// output passes through `dropout`, with chance `self.dropout`, before the sum.
     // EXERCISE residual
     #[track_caller]
-    fn residual(
+    pub(super) fn residual(
         &self,
         x: &Tensor,
         norm: &LayerNorm,

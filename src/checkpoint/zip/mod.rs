@@ -11,7 +11,7 @@ mod read;
 mod write;
 
 pub use read::{Member, members};
-pub use write::{ZipEntry, ZipWriter, alignment_field, central_record, end_record};
+pub use write::{ZIP64_FROM, ZipEntry, ZipWriter, alignment_field, central_record, end_record};
 
 const LOCAL_HEADER: &[u8; 4] = b"PK\x03\x04";
 const CENTRAL_RECORD: &[u8; 4] = b"PK\x01\x02";

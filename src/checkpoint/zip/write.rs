@@ -1,5 +1,7 @@
 //! Writing an archive whose entries are stored as they are, and aligned for memory mapping.
 
+use std::cell::Cell;
+use std::fmt;
 use std::io::{self, Write};
 
 use super::*;
@@ -14,6 +16,11 @@ const VERSION: u16 = 45;
 const UTF8_NAMES: u16 = 1 << 11;
 /// 1 January 1980, the earliest date there is, so that equal trees give equal files.
 const DATE: u16 = 0x21;
+
+thread_local! {
+    /// The least number that goes into a zip64 field. Tests lower it, to do without 4 GiB of data.
+    pub static ZIP64_FROM: Cell<u64> = const { Cell::new(IN_ZIP64) };
+}
 
 /// What the central directory has to know of an entry that has been written.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -33,6 +40,12 @@ pub struct ZipWriter<'a> {
     out: &'a mut dyn Write,
     /// The number of bytes written so far.
     position: u64,
+}
+
+impl fmt::Debug for ZipWriter<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.debug_struct("ZipWriter").field("position", &self.position).finish_non_exhaustive()
+    }
 }
 
 /// The extra field that pads a local header, so that the data after it is aligned.
@@ -76,6 +89,8 @@ impl<'a> ZipWriter<'a> {
     /// | | the name |
     /// | | the extra field `zip64_field(&[size, size])`, which is empty below 4 GiB |
     /// | | the extra field [`alignment_field`], for its position after the name and the zip64 field |
+    ///
+    /// Leave it to `narrow` and `zip64_field` to say what is large: the tests lower their limit.
     // EXERCISE zip_entry
     pub fn write_entry(&mut self, name: &str, data: &[u8]) -> io::Result<ZipEntry> {
         let (offset, size, crc) = (self.position, data.len() as u64, crc32fast::hash(data));
@@ -170,12 +185,12 @@ fn fixed_fields() -> Vec<u8> {
 
 /// A size or an offset in four bytes. One that does not fit becomes the mark for "see zip64".
 fn narrow(number: u64) -> u32 {
-    number.min(IN_ZIP64) as u32
+    (if number < ZIP64_FROM.get() { number } else { IN_ZIP64 }) as u32
 }
 
 /// The extra field for those of `numbers` that `narrow` cannot hold. Empty if there are none.
 fn zip64_field(numbers: &[u64]) -> Vec<u8> {
-    let large = numbers.iter().filter(|&&number| number >= IN_ZIP64);
+    let large = numbers.iter().filter(|&&number| number >= ZIP64_FROM.get());
     let body: Vec<u8> = large.flat_map(|number| number.to_le_bytes()).collect();
     if body.is_empty() {
         return body;

@@ -4,7 +4,7 @@ use std::marker::PhantomData;
 use std::ops::Range;
 
 /// A matrix with any strides, so a transpose costs nothing. Every element lies inside `data`.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 pub(crate) struct Matrix<'a, T> {
     pub(super) data: &'a [T],
     pub(super) rows: usize,
