@@ -11,7 +11,7 @@ impl_operators!(Array => Array);
 impl Array {
     #[track_caller]
     pub(crate) fn plus(&self, other: &Array) -> Array {
-        match self.dtype().max(other.dtype()) {
+        match self.dtype().promote(other.dtype()) {
             DType::Bool => self.logical_or(other),
             DType::I64 => zip("add", self, other, i64::wrapping_add),
             float => with_float!(float, T => zip("add", self, other, |a: T, b| a + b)),
@@ -20,12 +20,12 @@ impl Array {
 
     #[track_caller]
     pub(crate) fn minus(&self, other: &Array) -> Array {
-        let numbers = self.dtype().min(other.dtype()) != DType::Bool;
+        let numbers = self.dtype() != DType::Bool && other.dtype() != DType::Bool;
         assert!(
             numbers,
             "sub: cannot subtract with bools: use logical_not or logical_xor, or `to`"
         );
-        match self.dtype().max(other.dtype()) {
+        match self.dtype().promote(other.dtype()) {
             DType::I64 => zip("sub", self, other, i64::wrapping_sub),
             float => with_float!(float, T => zip("sub", self, other, |a: T, b| a - b)),
         }
@@ -33,7 +33,7 @@ impl Array {
 
     #[track_caller]
     pub(crate) fn times(&self, other: &Array) -> Array {
-        match self.dtype().max(other.dtype()) {
+        match self.dtype().promote(other.dtype()) {
             DType::Bool => self.logical_and(other),
             DType::I64 => zip("mul", self, other, i64::wrapping_mul),
             float => with_float!(float, T => zip("mul", self, other, |a: T, b| a * b)),
@@ -42,7 +42,7 @@ impl Array {
 
     #[track_caller]
     pub(crate) fn over(&self, other: &Array) -> Array {
-        let dtype = self.dtype().max(other.dtype()).or_float();
+        let dtype = self.dtype().promote(other.dtype()).or_float();
         with_float!(dtype, T => zip("div", self, other, |a: T, b| a / b))
     }
 
@@ -58,12 +58,12 @@ impl Array {
     /// Each element raised to `exponent`.
     #[track_caller]
     pub fn pow(&self, exponent: impl Operand<Array>) -> Array {
-        self.raised_to(&exponent.beside(self.dtype()))
+        self.raised_to(&exponent.into_operand(self.dtype()))
     }
 
     #[track_caller]
     fn raised_to(&self, exponent: &Array) -> Array {
-        let dtype = self.dtype().max(exponent.dtype()).or_number();
+        let dtype = self.dtype().promote(exponent.dtype()).or_number();
         match (exponent.ndim() == 0).then(|| exponent.item::<f64>()) {
             Some(1.0) => self.to(dtype),
             Some(2.0) => self.to(dtype).square(),
@@ -78,18 +78,18 @@ impl Array {
     /// The larger of each pair of elements. NaN wins.
     #[track_caller]
     pub fn maximum(&self, other: impl Operand<Array>) -> Array {
-        self.extreme_of_pair::<true>("maximum", &other.beside(self.dtype()))
+        self.extreme_of_pair::<true>("maximum", &other.into_operand(self.dtype()))
     }
 
     /// The smaller of each pair of elements. NaN wins.
     #[track_caller]
     pub fn minimum(&self, other: impl Operand<Array>) -> Array {
-        self.extreme_of_pair::<false>("minimum", &other.beside(self.dtype()))
+        self.extreme_of_pair::<false>("minimum", &other.into_operand(self.dtype()))
     }
 
     #[track_caller]
     fn extreme_of_pair<const LARGER: bool>(&self, op: &str, other: &Array) -> Array {
-        let dtype = self.dtype().max(other.dtype());
+        let dtype = self.dtype().promote(other.dtype());
         let extreme = with_number!(dtype.or_number(), T => zip(op, self, other, |a: T, b: T| {
             let wins = if LARGER { a > b } else { a < b };
             if wins || Number::is_nan(a) { a } else { b }
@@ -106,13 +106,13 @@ impl Array {
     /// Each element raised to at least `min`.
     #[track_caller]
     pub fn clamp_min(&self, min: impl Operand<Array>) -> Array {
-        self.extreme_of_pair::<true>("clamp", &min.beside(self.dtype()))
+        self.extreme_of_pair::<true>("clamp", &min.into_operand(self.dtype()))
     }
 
     /// Each element lowered to at most `max`.
     #[track_caller]
     pub fn clamp_max(&self, max: impl Operand<Array>) -> Array {
-        self.extreme_of_pair::<false>("clamp", &max.beside(self.dtype()))
+        self.extreme_of_pair::<false>("clamp", &max.into_operand(self.dtype()))
     }
 }
 
@@ -133,7 +133,7 @@ macro_rules! impl_assign {
         impl<Rhs: Operand<Array>> $trait<Rhs> for Array {
             #[track_caller]
             fn $method(&mut self, rhs: Rhs) {
-                let result = self.$op(&rhs.beside(self.dtype()));
+                let result = self.$op(&rhs.into_operand(self.dtype()));
                 result.check_can_replace(stringify!($method), self.shape(), self.dtype());
                 *self = result.to(self.dtype());
             }

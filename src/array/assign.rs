@@ -25,7 +25,7 @@ impl Array {
     /// Sets the element at `index`.
     #[track_caller]
     pub fn set(&mut self, index: &[usize], value: impl Operand<Array>) {
-        self.write(&Layout::of_element(self.shape(), index), &value.beside(self.dtype()));
+        self.write(&Layout::of_element(self.shape(), index), &value.into_operand(self.dtype()));
     }
 
     /// Sets a range of one dim to `source`, which is broadcast and converted to fit.
@@ -43,13 +43,13 @@ impl Array {
         source: impl Operand<Array>,
     ) {
         let region = Layout::contiguous(self.shape()).checked_slice(dim, range, 1);
-        self.write(&region, &source.beside(self.dtype()));
+        self.write(&region, &source.into_operand(self.dtype()));
     }
 
     /// Sets a block, given by a range for each leading dim: `x[1:3, 0:2] = source` in Python.
     #[track_caller]
     pub fn assign<I: Integer>(&mut self, ranges: &[Range<I>], source: impl Operand<Array>) {
-        self.write(&Layout::of_block(self.shape(), ranges), &source.beside(self.dtype()));
+        self.write(&Layout::of_block(self.shape(), ranges), &source.into_operand(self.dtype()));
     }
 
     /// Overwrites every element with `source`, which is broadcast and converted to fit.

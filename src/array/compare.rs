@@ -14,7 +14,7 @@ enum Test {
 
 #[track_caller]
 fn compare(op: &str, a: &Array, test: Test, b: &Array) -> Array {
-    with_number!(a.dtype().max(b.dtype()).or_number(), T => match test {
+    with_number!(a.dtype().promote(b.dtype()).or_number(), T => match test {
         Test::Equal => zip(op, a, b, |a: T, b| a == b),
         Test::Less => zip(op, a, b, |a: T, b| a < b),
         Test::LessOrEqual => zip(op, a, b, |a: T, b| a <= b),
@@ -27,37 +27,37 @@ impl Array {
     /// Elementwise `==`.
     #[track_caller]
     pub fn eq(&self, other: impl Operand<Array>) -> Array {
-        compare("eq", self, Test::Equal, &other.beside(self.dtype()))
+        compare("eq", self, Test::Equal, &other.into_operand(self.dtype()))
     }
 
     /// Elementwise `!=`.
     #[track_caller]
     pub fn ne(&self, other: impl Operand<Array>) -> Array {
-        compare("ne", self, Test::Equal, &other.beside(self.dtype())).logical_not()
+        compare("ne", self, Test::Equal, &other.into_operand(self.dtype())).logical_not()
     }
 
     /// Elementwise `<`.
     #[track_caller]
     pub fn lt(&self, other: impl Operand<Array>) -> Array {
-        compare("lt", self, Test::Less, &other.beside(self.dtype()))
+        compare("lt", self, Test::Less, &other.into_operand(self.dtype()))
     }
 
     /// Elementwise `<=`.
     #[track_caller]
     pub fn le(&self, other: impl Operand<Array>) -> Array {
-        compare("le", self, Test::LessOrEqual, &other.beside(self.dtype()))
+        compare("le", self, Test::LessOrEqual, &other.into_operand(self.dtype()))
     }
 
     /// Elementwise `>`.
     #[track_caller]
     pub fn gt(&self, other: impl Operand<Array>) -> Array {
-        compare("gt", self, Test::Greater, &other.beside(self.dtype()))
+        compare("gt", self, Test::Greater, &other.into_operand(self.dtype()))
     }
 
     /// Elementwise `>=`.
     #[track_caller]
     pub fn ge(&self, other: impl Operand<Array>) -> Array {
-        compare("ge", self, Test::GreaterOrEqual, &other.beside(self.dtype()))
+        compare("ge", self, Test::GreaterOrEqual, &other.into_operand(self.dtype()))
     }
 
     /// Which elements are NaN.
@@ -116,13 +116,13 @@ impl Array {
     /// A copy with `value` wherever `mask` holds. The dtype stays the same.
     #[track_caller]
     pub fn masked_fill(&self, mask: &Array, value: impl Operand<Array>) -> Array {
-        mask.choose("masked_fill", &value.beside(self.dtype()).to(self.dtype()), self)
+        mask.choose("masked_fill", &value.into_operand(self.dtype()).to(self.dtype()), self)
     }
 
     #[track_caller]
     fn choose(&self, op: &str, a: &Array, b: &Array) -> Array {
         self.check_mask(op);
-        with_element!(a.dtype().max(b.dtype()), T => choose::<T>(op, self, a, b))
+        with_element!(a.dtype().promote(b.dtype()), T => choose::<T>(op, self, a, b))
     }
 
     #[track_caller]

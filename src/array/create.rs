@@ -21,7 +21,7 @@ impl Array {
     /// An array full of a number: `f32` for a float, `i64` for an integer, or `bool`.
     #[track_caller]
     pub fn full(shape: &[usize], value: impl Operand<Array>) -> Array {
-        value.beside(DType::Bool).repeated(shape)
+        value.into_operand(DType::Bool).repeated(shape)
     }
 
     /// An `f32` array of zeros.
@@ -39,7 +39,7 @@ impl Array {
     /// An array of this shape and dtype, full of a number.
     #[track_caller]
     pub fn full_like(&self, value: impl Operand<Array>) -> Array {
-        value.beside(self.dtype()).to(self.dtype()).repeated(self.shape())
+        value.into_operand(self.dtype()).to(self.dtype()).repeated(self.shape())
     }
 
     /// Zeros of this shape and dtype.
@@ -72,7 +72,7 @@ impl Array {
         let (start, end): (Array, Array) = convert_pair(start, end);
         let count = (&end - &start).item::<f64>().ceil() as usize;
         let steps = Array::from_vec((0..count as i64).collect(), &[count]);
-        steps.to(start.dtype().max(end.dtype())) + start
+        steps.to(start.dtype().promote(end.dtype())) + start
     }
 
     /// `steps` evenly spaced `f32` values from `start` to `end`, both included.

@@ -4,7 +4,7 @@ use std::fmt;
 
 use crate::kernel::buffer::Buffer;
 
-/// The type of an array's elements. Mixing two gives the later one in this list.
+/// The type of an array's elements. [`promote`](DType::promote) says what mixing two gives.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[non_exhaustive]
 pub enum DType {
@@ -21,7 +21,29 @@ pub enum DType {
 impl DType {
     /// Whether this is `F32` or `F64`.
     pub fn is_float(self) -> bool {
-        self >= DType::F32
+        match self {
+            DType::Bool | DType::I64 => false,
+            DType::F32 | DType::F64 => true,
+        }
+    }
+
+    /// The dtype of a result whose operands have these two: PyTorch's `promote_types`.
+    #[inline]
+    pub fn promote(self, other: DType) -> DType {
+        use DType::{Bool, F32, F64, I64};
+        // No arm is a catch-all, so a new dtype does not compile until it has its rules.
+        match (self, other) {
+            (Bool, Bool) => Bool,
+            (I64, Bool | I64) | (Bool, I64) => I64,
+            (F32, Bool | I64 | F32) | (Bool | I64, F32) => F32,
+            (F64, Bool | I64 | F32 | F64) | (Bool | I64 | F32, F64) => F64,
+        }
+    }
+
+    /// The dtype of a result of this and a plain number, which never widens a float.
+    #[inline]
+    pub(super) fn with_number(self, number: DType) -> DType {
+        if self.is_float() { self } else { self.promote(number) }
     }
 
     /// The size of one element in bytes.
@@ -41,12 +63,12 @@ impl DType {
 
     /// The dtype of a result that needs fractions.
     pub(crate) fn or_float(self) -> DType {
-        self.max(DType::F32)
+        self.with_number(DType::F32)
     }
 
     /// The dtype of a result that needs arithmetic.
     pub(crate) fn or_number(self) -> DType {
-        self.max(DType::I64)
+        self.with_number(DType::I64)
     }
 }
 

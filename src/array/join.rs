@@ -50,7 +50,7 @@ fn concatenate(arrays: &[&Array], dim: isize) -> Array {
         let fits = other_dims(array) == other_dims(first);
         assert!(fits, "cat: cannot join {a:?} and {b:?} along dim {dim}: the other dims differ");
         shape[dim] += b[dim];
-        dtype = dtype.max(array.dtype());
+        dtype = dtype.promote(array.dtype());
     }
     let numel = shape.iter().product();
     let mut joined =

@@ -22,7 +22,7 @@ impl Array {
 
     /// `[.., m, k]` times `[.., k, n]`, for shapes that a `MatmulPlan` has checked.
     pub(crate) fn matmul_batches(&self, other: &Array) -> Array {
-        match self.dtype().max(other.dtype()).or_number() {
+        match self.dtype().promote(other.dtype()).or_number() {
             DType::I64 => {
                 for_each_product::<i64>(self, other, |a, b, out, _| plain_matmul(a, b, out))
             }

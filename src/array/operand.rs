@@ -5,22 +5,32 @@ use super::{Array, DType};
 /// Something that can be combined with a `T`, which is `Array` or `Tensor`: another `T`, an
 /// array, a reference to either, or a plain number.
 ///
-/// A plain number takes the dtype of the array beside it, so `x * 0.5` keeps an `f32` array `f32`.
-/// Only a fraction beside integers, or a number beside bools, changes the result's dtype.
+/// A plain number takes the dtype of the other operand, so `x * 0.5` keeps an `f32` array `f32`.
+/// Only a fraction with integers, or a number with bools, changes the result's dtype.
 pub trait Operand<T> {
     /// The operand's own dtype, which a plain number does not have.
     #[doc(hidden)]
     fn own_dtype(&self) -> Option<DType>;
 
-    /// The operand as a `T`, ready to be combined with values of dtype `beside`.
+    /// The operand as a `T`, ready to be combined with values of dtype `other`.
     #[doc(hidden)]
-    fn beside(self, beside: DType) -> T;
+    fn into_operand(self, other: DType) -> T;
+
+    #[doc(hidden)]
+    #[deprecated = "renamed to `into_operand`"]
+    fn beside(self, other: DType) -> T
+    where
+        Self: Sized,
+    {
+        self.into_operand(other)
+    }
 }
 
 /// Converts two operands, either or both of which may be plain numbers.
 pub(crate) fn convert_pair<T>(a: impl Operand<T>, b: impl Operand<T>) -> (T, T) {
-    let dtype = a.own_dtype().max(b.own_dtype()).unwrap_or(DType::Bool);
-    (a.beside(dtype), b.beside(dtype))
+    let dtypes = [a.own_dtype(), b.own_dtype()];
+    let dtype = dtypes.into_iter().flatten().fold(DType::Bool, DType::promote);
+    (a.into_operand(dtype), b.into_operand(dtype))
 }
 
 impl<T: From<Array>> Operand<T> for Array {
@@ -28,7 +38,7 @@ impl<T: From<Array>> Operand<T> for Array {
         Some(self.dtype())
     }
 
-    fn beside(self, _: DType) -> T {
+    fn into_operand(self, _: DType) -> T {
         self.into()
     }
 }
@@ -38,7 +48,7 @@ impl<T: From<Array>> Operand<T> for &Array {
         Some(self.dtype())
     }
 
-    fn beside(self, _: DType) -> T {
+    fn into_operand(self, _: DType) -> T {
         self.clone().into()
     }
 }
@@ -50,9 +60,9 @@ macro_rules! impl_for_numbers {
                 None
             }
 
-            fn beside(self, beside: DType) -> T {
+            fn into_operand(self, other: DType) -> T {
                 let value = self as $wide;
-                super::with_element!(beside.max(DType::$dtype), E => {
+                super::with_element!(other.with_number(DType::$dtype), E => {
                     Array::scalar::<E>(super::dtype::cast(value)).into()
                 })
             }
@@ -99,7 +109,7 @@ macro_rules! impl_operators {
             #[track_caller]
             #[inline]
             fn $method(self, rhs: Rhs) -> $out {
-                self.$op(&rhs.beside(self.dtype()))
+                self.$op(&rhs.into_operand(self.dtype()))
             }
         }
 
@@ -113,7 +123,7 @@ macro_rules! impl_operators {
             #[track_caller]
             #[inline]
             fn $method(self, rhs: $type) -> $out {
-                $crate::array::Operand::<$out>::beside(self, rhs.dtype()).$op(&rhs)
+                $crate::array::Operand::<$out>::into_operand(self, rhs.dtype()).$op(&rhs)
             }
         }
     };

@@ -153,8 +153,8 @@ impl Array {
     /// The smallest elements over `dims`.
     #[track_caller]
     pub fn amin(&self, dims: impl Axes, keepdim: bool) -> Array {
-        let largest = Rows::new("min", &self.upside_down(), dims.as_dims(), keepdim).largest();
-        largest.upside_down().to(self.dtype())
+        let largest = Rows::new("min", &self.order_reversed(), dims.as_dims(), keepdim).largest();
+        largest.order_reversed().to(self.dtype())
     }
 
     /// The row-major position of the first largest element.
@@ -166,7 +166,7 @@ impl Array {
     /// The row-major position of the first smallest element.
     #[track_caller]
     pub fn argmin(&self) -> Array {
-        Rows::new("argmin", &self.upside_down(), &[], false).position_of_largest()
+        Rows::new("argmin", &self.order_reversed(), &[], false).position_of_largest()
     }
 
     /// The positions of the first largest elements along `dim`.
@@ -178,7 +178,7 @@ impl Array {
     /// The positions of the first smallest elements along `dim`.
     #[track_caller]
     pub fn argmin_dim(&self, dim: isize, keepdim: bool) -> Array {
-        Rows::new("argmin", &self.upside_down(), &[dim], keepdim).position_of_largest()
+        Rows::new("argmin", &self.order_reversed(), &[dim], keepdim).position_of_largest()
     }
 
     /// The largest elements along `dim`, and their positions.
@@ -194,7 +194,7 @@ impl Array {
     }
 
     /// Reverses the order of values, and undoes itself. `-x` would overflow on the lowest integer.
-    fn upside_down(&self) -> Array {
+    fn order_reversed(&self) -> Array {
         if self.dtype().is_float() { -self } else { -1 - self.to(DType::I64) }
     }
 }

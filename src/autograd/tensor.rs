@@ -252,7 +252,7 @@ macro_rules! impl_operand {
                 Some(self.dtype())
             }
 
-            fn beside(self, _: $crate::array::DType) -> Tensor {
+            fn into_operand(self, _: $crate::array::DType) -> Tensor {
                 Tensor::clone(&self)
             }
         }

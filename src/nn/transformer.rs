@@ -53,7 +53,16 @@ impl TransformerEncoderLayer {
     #[must_use]
     pub fn dropout(mut self, p: f64) -> Self {
         self.wiring.dropout = p;
+        self.wiring.feed_forward_dropout = p;
         self.self_attn = self.self_attn.dropout(p);
+        self
+    }
+
+    /// The chance of a zero between the feed-forward network's two layers alone. GPT-2 has no
+    /// dropout there. Call it after [`dropout`](Self::dropout).
+    #[must_use]
+    pub fn feed_forward_dropout(mut self, p: f64) -> Self {
+        self.wiring.feed_forward_dropout = p;
         self
     }
 
@@ -82,7 +91,8 @@ impl TransformerEncoderLayer {
     /// The feed-forward network, which treats each position alone.
     fn feed_forward(&self, x: &Tensor) -> Tensor {
         let hidden = (self.wiring.activation)(&self.linear1.forward(x)); // [.., dim_feedforward]
-        self.linear2.forward(&dropout(&hidden, self.wiring.dropout, self.is_training()))
+        let hidden = dropout(&hidden, self.wiring.feed_forward_dropout, self.is_training());
+        self.linear2.forward(&hidden)
     }
 
     /// The layer's output, in the shape of `x`.
@@ -163,6 +173,7 @@ impl TransformerDecoderLayer {
     #[must_use]
     pub fn dropout(mut self, p: f64) -> Self {
         self.wiring.dropout = p;
+        self.wiring.feed_forward_dropout = p;
         self.self_attn = self.self_attn.dropout(p);
         self.multihead_attn = self.multihead_attn.dropout(p);
         self
@@ -194,7 +205,8 @@ impl TransformerDecoderLayer {
     /// The feed-forward network, which treats each position alone.
     fn feed_forward(&self, x: &Tensor) -> Tensor {
         let hidden = (self.wiring.activation)(&self.linear1.forward(x)); // [.., dim_feedforward]
-        self.linear2.forward(&dropout(&hidden, self.wiring.dropout, self.is_training()))
+        let hidden = dropout(&hidden, self.wiring.feed_forward_dropout, self.is_training());
+        self.linear2.forward(&hidden)
     }
 
     /// The layer's output, in the shape of `x`. `memory` is the encoder's output. `mask` hides
@@ -258,13 +270,19 @@ impl TransformerDecoderLayer {
 #[derive(Clone, Debug)]
 pub(super) struct Wiring {
     dropout: f64,
+    feed_forward_dropout: f64,
     activation: fn(&Tensor) -> Tensor,
     norm_first: bool,
 }
 
 impl Default for Wiring {
     fn default() -> Self {
-        Self { dropout: 0.1, activation: Tensor::relu, norm_first: false }
+        Self {
+            dropout: 0.1,
+            feed_forward_dropout: 0.1,
+            activation: Tensor::relu,
+            norm_first: false,
+        }
     }
 }
 

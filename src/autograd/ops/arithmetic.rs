@@ -64,7 +64,7 @@ impl Tensor {
     /// Each element raised to `exponent`.
     #[track_caller]
     pub fn pow(&self, exponent: impl Operand<Tensor>) -> Tensor {
-        let exponent = exponent.beside(self.dtype());
+        let exponent = exponent.into_operand(self.dtype());
         let y = self.value().pow(exponent.value());
         // dy/dx = e x^(e-1), and dy/de = y ln x. The masks keep 0 × ∞ from becoming NaN.
         Tensor::from_op("pow", y, [self, &exponent], Keep::All, |grad, ctx| {
@@ -88,19 +88,20 @@ impl Tensor {
     /// The larger of each pair of elements. NaN wins, and a tie shares the gradient.
     #[track_caller]
     pub fn maximum(&self, other: impl Operand<Tensor>) -> Tensor {
-        let other = other.beside(self.dtype());
-        self.contest("maximum", self.value().maximum(other.value()), &other, |a, b| a.lt(b))
+        let other = other.into_operand(self.dtype());
+        self.extreme_of_pair("maximum", self.value().maximum(other.value()), &other, |a, b| a.lt(b))
     }
 
     /// The smaller of each pair of elements. NaN wins, and a tie shares the gradient.
     #[track_caller]
     pub fn minimum(&self, other: impl Operand<Tensor>) -> Tensor {
-        let other = other.beside(self.dtype());
-        self.contest("minimum", self.value().minimum(other.value()), &other, |a, b| a.gt(b))
+        let other = other.into_operand(self.dtype());
+        self.extreme_of_pair("minimum", self.value().minimum(other.value()), &other, |a, b| a.gt(b))
     }
 
+    /// The rule of `maximum` and `minimum`. `loses(a, b)` is where `a` was not chosen.
     #[track_caller]
-    fn contest(
+    fn extreme_of_pair(
         &self,
         op: &'static str,
         y: Array,
@@ -123,14 +124,14 @@ impl Tensor {
     /// Each element raised to at least `min`.
     #[track_caller]
     pub fn clamp_min(&self, min: impl Operand<Array>) -> Tensor {
-        let (x, min) = (self.value(), min.beside(self.dtype()));
+        let (x, min) = (self.value(), min.into_operand(self.dtype()));
         self.clamped(x.clamp_min(&min), x.gt(&min))
     }
 
     /// Each element lowered to at most `max`.
     #[track_caller]
     pub fn clamp_max(&self, max: impl Operand<Array>) -> Tensor {
-        let (x, max) = (self.value(), max.beside(self.dtype()));
+        let (x, max) = (self.value(), max.into_operand(self.dtype()));
         self.clamped(x.clamp_max(&max), x.lt(&max))
     }
 

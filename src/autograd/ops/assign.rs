@@ -9,7 +9,11 @@ impl Tensor {
     /// Sets the element at `index`.
     #[track_caller]
     pub fn set(&self, index: &[usize], value: impl Operand<Tensor>) {
-        self.write("set", Layout::of_element(self.shape(), index), &value.beside(self.dtype()));
+        self.write(
+            "set",
+            Layout::of_element(self.shape(), index),
+            &value.into_operand(self.dtype()),
+        );
     }
 
     /// Sets a range of one dim to `source`, which is broadcast and converted to fit.
@@ -21,13 +25,17 @@ impl Tensor {
         source: impl Operand<Tensor>,
     ) {
         let region = Layout::contiguous(self.shape()).checked_slice(dim, range, 1);
-        self.write("slice_assign", region, &source.beside(self.dtype()));
+        self.write("slice_assign", region, &source.into_operand(self.dtype()));
     }
 
     /// Sets a block, given by a range for each leading dim: `x[1:3, 0:2] = source` in Python.
     #[track_caller]
     pub fn assign<I: Integer>(&self, ranges: &[Range<I>], source: impl Operand<Tensor>) {
-        self.write("assign", Layout::of_block(self.shape(), ranges), &source.beside(self.dtype()));
+        self.write(
+            "assign",
+            Layout::of_block(self.shape(), ranges),
+            &source.into_operand(self.dtype()),
+        );
     }
 
     /// Overwrites every element with `source`, which is broadcast and converted to fit.
@@ -50,7 +58,7 @@ impl Tensor {
     /// Sets every element to a number.
     #[track_caller]
     pub fn fill_(&self, value: impl Operand<Tensor>) {
-        self.write("fill_", Layout::contiguous(self.shape()), &value.beside(self.dtype()));
+        self.write("fill_", Layout::contiguous(self.shape()), &value.into_operand(self.dtype()));
     }
 
     #[track_caller]
@@ -86,7 +94,7 @@ macro_rules! impl_assign {
             #[doc = concat!("`", $symbol, "` through any handle, such as a borrowed parameter.")]
             #[track_caller]
             pub fn $in_place(&self, other: impl Operand<Tensor>) {
-                let result = self.$op(&other.beside(self.dtype()));
+                let result = self.$op(&other.into_operand(self.dtype()));
                 result.value().check_can_replace($symbol, self.shape(), self.dtype());
                 self.write($symbol, Layout::contiguous(self.shape()), &result);
             }

@@ -19,9 +19,9 @@ macro_rules! without_gradient {
         #[doc = concat!("[`Array::", stringify!($name), "`]. The result has no gradient.")]
         #[track_caller]
         pub fn $name(&self, $($arg: $type,)* $($other: impl Operand<Tensor>)?) -> Tensor {
-            $(let $other = $other.beside(self.dtype());)?
+            $(let $other = $other.into_operand(self.dtype());)?
             let y = self.value().$name($($arg,)* $(&$other.value())?);
-            Tensor::flagged(stringify!($name), y, &[self, $(&$other)?])
+            Tensor::record_without_grad(stringify!($name), y, &[self, $(&$other)?])
         }
     )*};
 }
@@ -67,7 +67,7 @@ impl Tensor {
 
     /// The result is a mask or indices, so it gets no node, but the profiler still sees the op.
     #[track_caller]
-    fn flagged(op: &'static str, y: Array, inputs: &[&Tensor]) -> Tensor {
+    fn record_without_grad(op: &'static str, y: Array, inputs: &[&Tensor]) -> Tensor {
         Tensor::record(op, y, inputs, Keep::Nothing, Box::new(|_, _| Default::default()))
     }
 

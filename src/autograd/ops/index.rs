@@ -103,7 +103,7 @@ impl Tensor {
     /// A copy with `value` wherever `mask` holds. The dtype stays the same.
     #[track_caller]
     pub fn masked_fill(&self, mask: &Tensor, value: impl Operand<Tensor>) -> Tensor {
-        let value = value.beside(self.dtype());
+        let value = value.into_operand(self.dtype());
         let y = self.value().masked_fill(&mask.value(), value.value());
         mask.chosen("masked_fill", y, &value, self)
     }
