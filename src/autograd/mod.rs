@@ -25,7 +25,7 @@ pub use hook::HookHandle;
 pub(crate) use hook::Hooks;
 pub use mode::{is_grad_enabled, no_grad, with_grad_enabled};
 pub use op::{Context, Keep};
-pub(crate) use ops::conv::Window;
+pub(crate) use ops::conv::{Window, convolution, convolution_input_grad};
 pub(crate) use profile::Profiler;
 pub use profile::{OpCost, Profile, profile};
 pub use tensor::Tensor;

@@ -1,9 +1,8 @@
 //! Batch normalisation.
 
-use super::{Buffer, Forward, Mode, Module, Parameter};
+use super::{Buffer, Copier, Forward, Member, Members, Mode, Module, ModuleError, Parameter};
 use crate::array::Array;
 use crate::autograd::{Tensor, no_grad};
-use crate::module;
 
 /// Normalises each channel over the batch, then scales and shifts it. Use it as [`BatchNorm1d`] or
 /// [`BatchNorm2d`].
@@ -23,6 +22,7 @@ pub struct BatchNorm<const DIMS: usize> {
     pub running_var: Buffer,
     eps: f64,
     momentum: f64,
+    affine: bool,
 }
 
 /// [`BatchNorm`] of `[batch, channels]` or `[batch, channels, length]`.
@@ -30,7 +30,35 @@ pub type BatchNorm1d = BatchNorm<1>;
 /// [`BatchNorm`] of `[batch, channels, height, width]`.
 pub type BatchNorm2d = BatchNorm<2>;
 
-module!([const DIMS: usize] BatchNorm<DIMS> { weight, bias, running_mean, running_var; skip eps, momentum });
+// By hand, since `module!` cannot leave out members that are not `Option`s.
+impl<const DIMS: usize> Module for BatchNorm<DIMS> {
+    fn members(&self) -> Members<'_> {
+        let mut members = Members::default();
+        if self.affine {
+            members = members.with("weight", &self.weight).with("bias", &self.bias);
+        }
+        members.with("running_mean", &self.running_mean).with("running_var", &self.running_var)
+    }
+
+    fn mode(&self) -> &Mode {
+        &self.mode
+    }
+
+    fn copy_with(&self, copier: &mut Copier) -> Result<Self, ModuleError> {
+        Ok(Self {
+            mode: copier.mode(&self.mode),
+            weight: self.weight.copy_member(copier)?,
+            bias: self.bias.copy_member(copier)?,
+            running_mean: self.running_mean.copy_member(copier)?,
+            running_var: self.running_var.copy_member(copier)?,
+            ..*self
+        })
+    }
+
+    fn runs_hooks(&self) -> bool {
+        true
+    }
+}
 
 impl<const DIMS: usize> BatchNorm<DIMS> {
     /// A layer for `num_features` channels.
@@ -44,6 +72,7 @@ impl<const DIMS: usize> BatchNorm<DIMS> {
             running_var: Buffer::new(Array::ones(&shape)),
             eps: 1e-5,
             momentum: 0.1,
+            affine: true,
         }
     }
 
@@ -57,6 +86,16 @@ impl<const DIMS: usize> BatchNorm<DIMS> {
     #[must_use]
     pub fn momentum(self, momentum: f64) -> Self {
         Self { momentum, ..self }
+    }
+
+    /// Whether the layer learns a scale and a shift, as it does by default. If not, `weight` and
+    /// `bias` stay ones and zeros, and are neither among its parameters nor in its state dict.
+    #[must_use]
+    pub fn affine(self, affine: bool) -> Self {
+        let Self { weight, bias, .. } = Self::new(self.weight.numel());
+        weight.set_requires_grad(affine);
+        bias.set_requires_grad(affine);
+        Self { weight, bias, affine, ..self }
     }
 
     /// The layer's output for `x` of shape `[rows, channels]`.
@@ -124,7 +163,7 @@ impl<const DIMS: usize> Forward for BatchNorm<DIMS> {
             "BatchNorm{DIMS}d: training needs more than one value per channel, but the input is \
              {shape:?}: use a larger batch, drop_last, or eval",
         );
-        match *shape {
+        let y = match *shape {
             // An empty batch has no statistics to learn from.
             _ if x.numel() == 0 => {
                 (x.transpose(1, -1) * &self.weight + &self.bias).transpose(1, -1)
@@ -133,6 +172,7 @@ impl<const DIMS: usize> Forward for BatchNorm<DIMS> {
             // A sequence is an image one pixel wide.
             [_, _, _] => self.normalize_images(&x.unsqueeze(3)).squeeze(3),
             _ => self.normalize_images(x),
-        }
+        };
+        self.mode.run_hooks(y)
     }
 }

@@ -13,7 +13,7 @@ pub struct Dropout {
     generator: Option<Generator>,
 }
 
-module!(Dropout { ; skip p, generator });
+module!(Dropout { ; skip p, generator }, hooks);
 
 impl Dropout {
     /// `p` is the chance of a zero.
@@ -34,7 +34,53 @@ impl Forward for Dropout {
     #[track_caller]
     fn forward(&self, x: &Tensor) -> Tensor {
         let generator = self.generator.clone().unwrap_or_else(default_generator);
-        drop_out(x, self.p, self.is_training(), &generator)
+        self.mode.run_hooks(drop_out(x, self.p, self.is_training(), &generator))
+    }
+}
+
+/// Zeroes whole channels of `[batch, channels, height, width]`, each with chance `p`, while
+/// training. Neighbouring pixels are so alike that dropping single ones hides little.
+#[derive(Debug)]
+pub struct Dropout2d {
+    mode: Mode,
+    p: f64,
+    generator: Option<Generator>,
+}
+
+module!(Dropout2d { ; skip p, generator }, hooks);
+
+impl Dropout2d {
+    /// `p` is the chance that a channel is zeroed.
+    #[track_caller]
+    pub fn new(p: f64) -> Dropout2d {
+        check_chance(p);
+        Dropout2d { mode: Mode::default(), p, generator: None }
+    }
+
+    /// Draws from `generator`, rather than from the running thread's default one.
+    #[must_use]
+    pub fn generator(self, generator: &Generator) -> Dropout2d {
+        Dropout2d { generator: Some(generator.clone()), ..self }
+    }
+}
+
+impl Forward for Dropout2d {
+    #[track_caller]
+    fn forward(&self, x: &Tensor) -> Tensor {
+        // As in PyTorch, three dims are a batch of sequences, not one image.
+        let channels = match *x.shape() {
+            [batch, channels, _] => x.new_zeros(&[batch, channels, 1]),
+            [batch, channels, _, _] => x.new_zeros(&[batch, channels, 1, 1]),
+            _ => panic!(
+                "Dropout2d: the input is {:?}, but must be [batch, channels, height, width]",
+                x.shape()
+            ),
+        };
+        if !self.is_training() {
+            return self.mode.run_hooks(x.clone());
+        }
+        let generator = self.generator.clone().unwrap_or_else(default_generator);
+        self.mode.run_hooks(x * drop_out(&channels.ones_like(), self.p, true, &generator))
     }
 }
 

@@ -23,7 +23,7 @@ pub struct Embedding {
     padding_idx: Option<usize>,
 }
 
-module!(Embedding { weight; skip padding_idx });
+module!(Embedding { weight; skip padding_idx }, hooks);
 
 impl Embedding {
     /// A table drawn from the standard normal distribution.
@@ -74,7 +74,7 @@ impl Forward for Embedding {
         {
             panic!("Embedding: id {id} is out of range for {rows} embeddings");
         }
-        self.look_up(ids)
+        self.mode.run_hooks(self.look_up(ids))
     }
 }
 

@@ -25,7 +25,7 @@ pub struct LayerNorm {
     eps: f64,
 }
 
-module!(LayerNorm { weight, bias; skip eps });
+module!(LayerNorm { weight, bias; skip eps }, hooks);
 
 impl LayerNorm {
     /// A layer for inputs whose last dim is `width`.
@@ -62,6 +62,6 @@ impl Forward for LayerNorm {
         );
         let rows =
             x.reshaped(&[&shape[..shape.len() - last.len()], &[self.weight.numel()]].concat());
-        rows.standardize(self.eps).reshaped(shape) * &self.weight + &self.bias
+        self.mode.run_hooks(rows.standardize(self.eps).reshaped(shape) * &self.weight + &self.bias)
     }
 }

@@ -14,7 +14,7 @@ pub struct Linear {
     pub bias: Option<Parameter>,
 }
 
-module!(Linear { weight, bias });
+module!(Linear { weight, bias }, hooks);
 
 impl Linear {
     /// A layer with a bias, whose parameters are uniform within `±1 / √in_features`.
@@ -59,6 +59,6 @@ pub fn linear(x: &Tensor, weight: &Tensor, bias: Option<&Tensor>) -> Tensor {
 impl Forward for Linear {
     #[track_caller]
     fn forward(&self, x: &Tensor) -> Tensor {
-        linear(x, &self.weight, self.bias.as_deref())
+        self.mode.run_hooks(linear(x, &self.weight, self.bias.as_deref()))
     }
 }

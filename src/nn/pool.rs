@@ -3,13 +3,26 @@
 use std::ops::Range;
 
 use super::conv::window_setters;
-use super::{Forward, Mode, Pair};
+use super::{Forward, Mode, PadMode, Pair, pad};
 use crate::autograd::{Tensor, Window};
+use crate::kernel::unfold::Axis;
 use crate::module;
 
 /// Windows that lie side by side.
 fn tiling(kernel: [usize; 2]) -> Window {
-    Window { kernel, stride: kernel, padding: [0, 0], dilation: [1, 1] }
+    Window { stride: kernel, ..Window::new(kernel) }
+}
+
+/// By how many pixels the last windows hang over the padding, at the bottom and at the right.
+#[track_caller]
+fn overhang(op: &str, x: &Tensor, window: Window, ceil_mode: bool) -> [isize; 2] {
+    window.axes(op, x.shape()).map(|axis: Axis| {
+        let outputs = |extra| Axis { size: axis.size + extra, ..axis }.outputs();
+        // The window that would come next must start before the image ends.
+        let starts_inside = outputs(0) * axis.stride < axis.padding + axis.size;
+        let extra = (1..axis.stride).find(|&extra| outputs(extra) > outputs(0));
+        extra.filter(|_| ceil_mode && starts_inside).unwrap_or(0) as isize
+    })
 }
 
 /// The largest pixel of each window. The first of a tie gets the gradient.
@@ -17,14 +30,15 @@ fn tiling(kernel: [usize; 2]) -> Window {
 pub struct MaxPool2d {
     mode: Mode,
     window: Window,
+    ceil_mode: bool,
 }
 
-module!(MaxPool2d { ; skip window });
+module!(MaxPool2d { ; skip window, ceil_mode }, hooks);
 
 impl MaxPool2d {
     /// A layer whose windows lie side by side.
     pub fn new(kernel_size: impl Pair) -> Self {
-        Self { mode: Mode::default(), window: tiling(kernel_size.pair()) }
+        Self { mode: Mode::default(), window: tiling(kernel_size.pair()), ceil_mode: false }
     }
 
     window_setters! {
@@ -35,12 +49,26 @@ impl MaxPool2d {
         /// How far apart the window's taps are, 1 by default.
         dilation;
     }
+
+    /// Whether a last window may hang over the bottom or the right edge, which rounds the output's
+    /// size up. By default it may not.
+    #[must_use]
+    pub fn ceil_mode(self, ceil_mode: bool) -> Self {
+        Self { ceil_mode, ..self }
+    }
 }
 
 impl Forward for MaxPool2d {
     #[track_caller]
     fn forward(&self, x: &Tensor) -> Tensor {
-        x.max_pool2d(self.window)
+        let y = if self.ceil_mode {
+            let [bottom, right] = overhang("max_pool2d", x, self.window, true);
+            pad(x, &[0, right, 0, bottom], PadMode::Constant(f64::NEG_INFINITY))
+                .max_pool2d(self.window)
+        } else {
+            x.max_pool2d(self.window)
+        };
+        self.mode.run_hooks(y)
     }
 }
 
@@ -49,28 +77,62 @@ impl Forward for MaxPool2d {
 pub struct AvgPool2d {
     mode: Mode,
     window: Window,
+    ceil_mode: bool,
+    count_include_pad: bool,
 }
 
-module!(AvgPool2d { ; skip window });
+module!(AvgPool2d { ; skip window, ceil_mode, count_include_pad }, hooks);
 
 impl AvgPool2d {
     /// A layer whose windows lie side by side.
     pub fn new(kernel_size: impl Pair) -> Self {
-        Self { mode: Mode::default(), window: tiling(kernel_size.pair()) }
+        let window = tiling(kernel_size.pair());
+        Self { mode: Mode::default(), window, ceil_mode: false, count_include_pad: true }
     }
 
     window_setters! {
         /// How far the window moves at a time. The default is its own size.
         stride;
-        /// How many zeros surround the image, none by default. They count in the mean.
+        /// How many zeros surround the image, none by default.
         padding;
+    }
+
+    /// Whether a last window may hang over the bottom or the right edge, which rounds the output's
+    /// size up. By default it may not.
+    #[must_use]
+    pub fn ceil_mode(self, ceil_mode: bool) -> Self {
+        Self { ceil_mode, ..self }
+    }
+
+    /// Whether the padding's zeros count in the mean, as they do by default.
+    #[must_use]
+    pub fn count_include_pad(self, count_include_pad: bool) -> Self {
+        Self { count_include_pad, ..self }
+    }
+
+    /// The share of each window that counts in its mean, which pooling an image of ones gives.
+    fn counted(&self, x: &Tensor) -> Tensor {
+        let ones = x.new_zeros(&[1, x.size(-2), x.size(-1)]) + 1;
+        let [above, left] = self.window.padding.map(|n| n as isize);
+        let [bottom, right] = overhang("avg_pool2d", x, self.window, self.ceil_mode);
+        let padding = PadMode::Constant(if self.count_include_pad { 1.0 } else { 0.0 });
+        let padded = pad(&ones, &[left, left, above, above], padding);
+        pad(&padded, &[0, right, 0, bottom], PadMode::default())
+            .avg_pool2d(Window { padding: [0, 0], ..self.window })
     }
 }
 
 impl Forward for AvgPool2d {
     #[track_caller]
     fn forward(&self, x: &Tensor) -> Tensor {
-        x.avg_pool2d(self.window)
+        let y = if self.ceil_mode || !self.count_include_pad {
+            let [bottom, right] = overhang("avg_pool2d", x, self.window, self.ceil_mode);
+            let x_and_overhang = pad(x, &[0, right, 0, bottom], PadMode::default());
+            x_and_overhang.avg_pool2d(self.window) / self.counted(x)
+        } else {
+            x.avg_pool2d(self.window)
+        };
+        self.mode.run_hooks(y)
     }
 }
 
@@ -81,7 +143,7 @@ pub struct AdaptiveAvgPool2d {
     output_size: [usize; 2],
 }
 
-module!(AdaptiveAvgPool2d { ; skip output_size });
+module!(AdaptiveAvgPool2d { ; skip output_size }, hooks);
 
 impl AdaptiveAvgPool2d {
     /// A layer whose results have this height and width.
@@ -120,6 +182,6 @@ impl Forward for AdaptiveAvgPool2d {
                 |i| x.slice(dim, adaptive_window(i, outputs, x.size(dim))).mean_dim(dim, true);
             Tensor::cat(&(0..outputs).map(mean).collect::<Vec<_>>(), dim)
         };
-        along(&along(x, -1, self.output_size[1]), -2, self.output_size[0])
+        self.mode.run_hooks(along(&along(x, -1, self.output_size[1]), -2, self.output_size[0]))
     }
 }

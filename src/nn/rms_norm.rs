@@ -23,7 +23,7 @@ pub struct RMSNorm {
     eps: Option<f64>,
 }
 
-module!(RMSNorm { weight; skip eps });
+module!(RMSNorm { weight; skip eps }, hooks);
 
 impl RMSNorm {
     /// A layer for inputs whose last dim is `width`.
@@ -55,7 +55,8 @@ impl Forward for RMSNorm {
         let width = [self.weight.numel()];
         let rows = x.reshaped(&[&shape[..shape.len() - last.len()], &width].concat());
         let weight = self.weight.reshaped(&width);
-        rms_norm(&rows, &weight, self.eps.unwrap_or(machine_eps)).reshaped(shape)
+        let y = rms_norm(&rows, &weight, self.eps.unwrap_or(machine_eps));
+        self.mode.run_hooks(y.reshaped(shape))
     }
 }
 

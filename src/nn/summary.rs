@@ -27,9 +27,20 @@ pub(super) fn table(root: &dyn Module) -> String {
     rows.iter().map(line).chain([total]).collect()
 }
 
-/// A type's name without the paths in it, and with `BatchNorm<1>` as `BatchNorm1d`.
+/// A type's name without the paths in it, and under its alias if it has one.
 pub(super) fn short_name(full: &str) -> String {
     let pieces = full.split_inclusive(['<', ',', '>']);
     let name: String = pieces.filter_map(|piece| piece.rsplit("::").next()).collect();
-    name.replace("BatchNorm<1>", "BatchNorm1d").replace("BatchNorm<2>", "BatchNorm2d")
+    ALIASES.iter().fold(name, |name, (generic, alias)| name.replace(generic, alias))
 }
+
+const ALIASES: [(&str, &str); 8] = [
+    ("BatchNorm<1>", "BatchNorm1d"),
+    ("BatchNorm<2>", "BatchNorm2d"),
+    ("Recurrent<1>", "RNN"),
+    ("Recurrent<3>", "GRU"),
+    ("Recurrent<4>", "LSTM"),
+    ("RecurrentCell<1>", "RNNCell"),
+    ("RecurrentCell<3>", "GRUCell"),
+    ("RecurrentCell<4>", "LSTMCell"),
+];

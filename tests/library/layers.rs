@@ -1,5 +1,6 @@
 //! Layers, with PyTorch's names for their parameters and its gradients for them.
 
+use forge::nn;
 use forge::prelude::*;
 
 use crate::pytorch::{PyTorch, each, filled};
@@ -63,6 +64,8 @@ fn batch_norm_matches_pytorch() {
     let images: &[&[usize]] =
         &[&[2, 2, 3, 2], &[1, 2, 1, 3], &[1, 2, 1, 1], &[0, 2, 3, 3], &[4, 2]];
     smooth_layer(pytorch, ("nn.BatchNorm2d(2)", || BatchNorm2d::new(2)), images);
+    let make = || BatchNorm2d::new(2).affine(false).deep_copy().unwrap();
+    smooth_layer(pytorch, ("nn.BatchNorm2d(2, affine=False)", make), images);
     pytorch.module(
         ("nn.BatchNorm1d(3)", || BatchNorm1d::new(3)),
         ("torch.no_grad()(lambda: m(m(a) + a))()", |m, x| {
@@ -70,4 +73,30 @@ fn batch_norm_matches_pytorch() {
         }),
         &each(&rows[..1]),
     );
+}
+
+#[test]
+fn group_norm_and_channel_dropout_match_pytorch() {
+    let pytorch = &mut PyTorch::answers("group_norm");
+    let shapes: &[&[usize]] = &[&[2, 4, 3, 2], &[1, 4, 3], &[3, 4], &[0, 4, 2], &[4]];
+    smooth_layer(
+        pytorch,
+        ("nn.GroupNorm(2, 4, 0.1)", || nn::GroupNorm::new(2, 4).eps(0.1)),
+        shapes,
+    );
+    smooth_layer(pytorch, ("nn.GroupNorm(4, 4)", || nn::GroupNorm::new(4, 4)), &shapes[..1]);
+    let make = || nn::GroupNorm::new(1, 4).affine(false);
+    smooth_layer(pytorch, ("nn.GroupNorm(1, 4, affine=False)", make), shapes);
+    smooth_layer(pytorch, ("nn.Dropout2d(1.0)", || nn::Dropout2d::new(1.0)), &shapes[..2]);
+}
+
+#[test]
+fn dropout2d_drops_whole_channels_of_each_image() {
+    let layer = nn::Dropout2d::new(0.2).generator(&Generator::new(1));
+    let y = layer.forward(&Tensor::ones(&[50, 40, 2, 3]));
+    let channels = y.amax([2, 3], false);
+    assert_eq!(channels.value(), y.amin([2, 3], false).value());
+    assert!(channels.eq(0).logical_or(channels.eq(1.25)).all());
+    assert!((channels.mean().item::<f64>() - 1.0).abs() < 0.04);
+    assert_ne!(channels.select(0, 0).value(), channels.select(0, 1).value());
 }

@@ -17,6 +17,7 @@ mod optimizers;
 mod printing;
 mod properties;
 mod random;
+mod recurrent;
 mod reductions;
 mod threads;
 #[path = "../../examples/tour.rs"]

@@ -1,10 +1,12 @@
-//! Convolution and pooling. Their rules run kernels directly, so they have no second derivatives.
+//! Convolution, and its gradients by the input and by the weight.
+//!
+//! The three are the derivatives of one sum, `Σ y · conv(x, w)`, by `y`, by `x` and by `w`. That sum
+//! is linear in each, so the rule of any one is made of the other two, to any order.
 
 use crate::array::shape::Dims;
 use crate::array::{Array, with_float};
 use crate::autograd::{Keep, Tensor};
 use crate::kernel::conv::Conv;
-use crate::kernel::pool::Pool;
 use crate::kernel::unfold::Axis;
 
 /// A window's settings, each for the height and then the width.
@@ -17,9 +19,14 @@ pub(crate) struct Window {
 }
 
 impl Window {
-    /// The window's axes over images of this shape, and the shape with their outputs for pixels.
+    /// A window that moves one pixel at a time, with no padding.
+    pub(crate) fn new(kernel: [usize; 2]) -> Window {
+        Window { kernel, stride: [1, 1], padding: [0, 0], dilation: [1, 1] }
+    }
+
+    /// How the window slides along the height and the width of images of this shape.
     #[track_caller]
-    fn over(&self, op: &str, shape: &[usize]) -> ([Axis; 2], Dims) {
+    pub(crate) fn axes(&self, op: &str, shape: &[usize]) -> [Axis; 2] {
         let Window { kernel, stride, padding, dilation } = *self;
         let positive = ![kernel, stride, dilation].as_flattened().contains(&0);
         assert!(
@@ -30,123 +37,114 @@ impl Window {
             panic!("{op}: the input is {shape:?}, but must be [batch, channels, height, width]");
         };
         assert!(channels * height * width > 0, "{op}: the images of {shape:?} are empty");
-        let axis = |i: usize| Axis {
+        [0, 1].map(|i| Axis {
             size: [height, width][i],
             kernel: kernel[i],
             stride: stride[i],
             padding: padding[i],
             dilation: dilation[i],
-        };
-        let outputs = [axis(0).outputs(), axis(1).outputs()];
-        assert!(
-            !outputs.contains(&0),
-            "{op}: a kernel of {kernel:?} with dilation {dilation:?} does not fit in the images of {shape:?} with padding {padding:?}",
-        );
-        ([axis(0), axis(1)], shape[..shape.len() - 2].iter().copied().chain(outputs).collect())
+        })
     }
 
+    /// [`axes`](Self::axes), for images that the window must fit in.
     #[track_caller]
-    fn pool(&self, op: &str, x: &Tensor) -> (Pool, Dims) {
-        x.dtype().check_float(op);
-        let ([y_axis, x_axis], shape) = self.over(op, x.shape());
-        let Window { kernel, padding, .. } = *self;
-        let fits = padding[0] <= kernel[0] / 2 && padding[1] <= kernel[1] / 2;
-        assert!(fits, "{op}: the padding {padding:?} must be at most half the kernel {kernel:?}");
-        (Pool::new(y_axis, x_axis), shape)
+    pub(crate) fn fitting_axes(&self, op: &str, shape: &[usize]) -> [Axis; 2] {
+        let ([y, x], Window { kernel, padding, dilation, .. }) = (self.axes(op, shape), self);
+        assert!(
+            y.outputs() > 0 && x.outputs() > 0,
+            "{op}: a kernel of {kernel:?} with dilation {dilation:?} does not fit in the images of {shape:?} with padding {padding:?}",
+        );
+        [y, x]
     }
 }
 
-impl Tensor {
-    /// `weight` is `[out_channels, in_channels / groups, height, width]`.
-    #[track_caller]
-    pub(crate) fn conv2d(
-        &self,
-        weight: &Tensor,
-        bias: Option<&Tensor>,
-        window: Window,
-        groups: usize,
-    ) -> Tensor {
-        let ([y, x], mut shape) = window.over("conv2d", self.shape());
-        let (channels, filters, in_channels) = (self.size(-3), weight.size(0), weight.size(1));
-        assert!(
-            filters > 0 && channels == groups * in_channels && filters.is_multiple_of(groups),
-            "conv2d: a weight of {:?} in {groups} group(s) does not fit the {channels} channels of {:?}",
-            weight.shape(),
-            self.shape(),
-        );
-        let no_bias = weight.new_zeros(&[filters]);
-        let bias = bias.unwrap_or(&no_bias);
-        assert!(
-            bias.shape() == [filters],
-            "conv2d: the bias is {:?}, but must be [{filters}]",
-            bias.shape()
-        );
-        shape[self.ndim() - 3] = filters;
+/// The convolution of images `x`, whose shapes the caller has checked against `conv`.
+///
+/// Here and below, `weight` is `[out_channels, in_channels / groups, height, width]`, and images
+/// are `[batch, channels, height, width]` or lack the batch dim.
+#[track_caller]
+pub(crate) fn convolution(
+    x: &Tensor,
+    weight: &Tensor,
+    bias: Option<&Tensor>,
+    conv: Conv,
+) -> Tensor {
+    let no_bias = weight.new_zeros(&[weight.size(0)]);
+    let bias = bias.unwrap_or(&no_bias);
+    let y = output_values(&x.value(), &weight.value(), &bias.value(), conv);
+    Tensor::from_op("conv2d", y, [x, weight, bias], Keep::Inputs, move |grad, ctx| {
+        let by_bias = || {
+            let planes = grad.sum_dim([-2, -1], false);
+            planes.reshape(&[conv.batch, grad.size(-3)]).sum_dim(0, false)
+        };
+        [
+            ctx.needs(0).then(|| convolution_input_grad(grad, &ctx.input(1), conv)),
+            ctx.needs(1).then(|| convolution_weight_grad(grad, &ctx.input(0), conv)),
+            ctx.needs(2).then(by_bias),
+        ]
+    })
+}
 
-        let batch = self.shape()[..self.ndim() - 3].iter().product();
-        let conv = Conv { batch, groups, in_channels, out_channels: filters / groups, y, x };
-        let dtype = self.dtype().max(weight.dtype()).max(bias.dtype()).or_float();
-        let dense = move |x: Array| x.to(dtype).contiguous();
-        let [images, weights, biases] = [self, weight, bias].map(|x| dense(x.value()));
-        let out = with_float!(dtype, T => {
-            Array::from_buffer(conv.forward::<T>(images.values(), weights.values(), biases.values()), &shape)
-        });
+/// The gradient of a convolution's images, given `y`, that of its output. As a function of `y`,
+/// it is the transposed convolution.
+#[track_caller]
+pub(crate) fn convolution_input_grad(y: &Tensor, weight: &Tensor, conv: Conv) -> Tensor {
+    let x = input_grad_values(&y.value(), &weight.value(), conv);
+    Tensor::from_op("conv_transpose2d", x, [y, weight], Keep::Inputs, move |grad, ctx| {
+        [
+            ctx.needs(0).then(|| convolution(grad, &ctx.input(1), None, conv)),
+            ctx.needs(1).then(|| convolution_weight_grad(&ctx.input(0), grad, conv)),
+        ]
+    })
+}
 
-        Tensor::from_op("conv2d", out, [self, weight, bias], Keep::Inputs, move |grad, ctx| {
-            ctx.refuse_second_derivatives();
-            let (grads, images, weights) =
-                (dense(grad.value()), ctx.input(0).value(), ctx.input(1).value());
-            let by_images = || {
-                with_float!(dtype, T => {
-                    let transposed = dense(weights.reshape(&[groups, conv.out_channels, conv.patch()]).transpose(1, 2));
-                    Array::from_buffer(conv.image_grads::<T>(grads.values(), transposed.values()), images.shape())
-                })
-            };
-            let by_weights = || {
-                with_float!(dtype, T => {
-                    let sums = conv.weight_grads::<T>(grads.values(), dense(images.clone()).values());
-                    let transposed = Array::from_buffer(sums, &[groups, conv.patch(), conv.out_channels]);
-                    transposed.transpose(1, 2).contiguous().reshape(weights.shape())
-                })
-            };
-            let by_bias =
-                || grads.sum_dim([-2, -1], false).reshape(&[batch, filters]).sum_dim(0, false);
-            [
-                ctx.needs(0).then(by_images),
-                ctx.needs(1).then(by_weights),
-                ctx.needs(2).then(by_bias),
-            ]
-            .map(|grad| grad.map(Tensor::new))
-        })
-    }
+/// The gradient of a convolution's weight, given `y`, that of its output, and its images `x`.
+#[track_caller]
+pub(crate) fn convolution_weight_grad(y: &Tensor, x: &Tensor, conv: Conv) -> Tensor {
+    let weight = weight_grad_values(&y.value(), &x.value(), conv);
+    Tensor::from_op("conv2d_weight", weight, [y, x], Keep::Inputs, move |grad, ctx| {
+        [
+            ctx.needs(0).then(|| convolution(&ctx.input(1), grad, None, conv)),
+            ctx.needs(1).then(|| convolution_input_grad(&ctx.input(0), grad, conv)),
+        ]
+    })
+}
 
-    #[track_caller]
-    pub(crate) fn max_pool2d(&self, window: Window) -> Tensor {
-        let (pool, shape) = window.pool("max_pool2d", self);
-        let (y, taps) = with_float!(self.dtype(), T => {
-            let (largest, taps) = pool.max::<T>(self.value().contiguous().values());
-            (Array::from_buffer(largest, &shape), taps)
-        });
-        Tensor::from_op("max_pool2d", y, [self], Keep::Nothing, move |grad, ctx| {
-            ctx.refuse_second_derivatives();
-            let grad = grad.value().contiguous();
-            [Tensor::new(with_float!(grad.dtype(), T => {
-                Array::from_buffer(pool.max_backward::<T>(grad.values(), &taps), ctx.input_shape(0))
-            }))]
-        })
-    }
+fn output_values(x: &Array, weight: &Array, bias: &Array, conv: Conv) -> Array {
+    let shape = images_like(x, [weight.size(0), conv.y.outputs(), conv.x.outputs()]);
+    let [x, weight, bias] = dense_floats([x, weight, bias]);
+    with_float!(x.dtype(), T => {
+        Array::from_buffer(conv.forward::<T>(x.values(), weight.values(), bias.values()), &shape)
+    })
+}
 
-    #[track_caller]
-    pub(crate) fn avg_pool2d(&self, window: Window) -> Tensor {
-        let (pool, shape) = window.pool("avg_pool2d", self);
-        let x = self.value().contiguous();
-        let y = with_float!(x.dtype(), T => Array::from_buffer(pool.mean::<T>(x.values()), &shape));
-        Tensor::from_op("avg_pool2d", y, [self], Keep::Nothing, move |grad, ctx| {
-            ctx.refuse_second_derivatives();
-            let grad = grad.value().contiguous();
-            [Tensor::new(with_float!(grad.dtype(), T => {
-                Array::from_buffer(pool.mean_backward::<T>(grad.values()), ctx.input_shape(0))
-            }))]
-        })
-    }
+fn input_grad_values(y: &Array, weight: &Array, conv: Conv) -> Array {
+    let shape = images_like(y, [conv.groups * conv.in_channels, conv.y.size, conv.x.size]);
+    let filters = weight.reshape(&[conv.groups, conv.out_channels, conv.patch()]);
+    let [y, transposed] = dense_floats([y, &filters.transpose(1, 2)]);
+    with_float!(y.dtype(), T => {
+        Array::from_buffer(conv.image_grads::<T>(y.values(), transposed.values()), &shape)
+    })
+}
+
+fn weight_grad_values(y: &Array, x: &Array, conv: Conv) -> Array {
+    let shape = [y.size(-3), conv.in_channels, conv.y.kernel, conv.x.kernel];
+    let [y, x] = dense_floats([y, x]);
+    let transposed = with_float!(y.dtype(), T => {
+        let sums = conv.weight_grads::<T>(y.values(), x.values());
+        Array::from_buffer(sums, &[conv.groups, conv.patch(), conv.out_channels])
+    });
+    transposed.transpose(1, 2).contiguous().reshape(&shape)
+}
+
+/// The shape of as many images as there are in `other`, each of shape `image`.
+fn images_like(other: &Array, image: [usize; 3]) -> Dims {
+    other.shape()[..other.ndim() - 3].iter().copied().chain(image).collect()
+}
+
+/// The arrays as the kernels take them: contiguous, and of one float dtype.
+fn dense_floats<const N: usize>(arrays: [&Array; N]) -> [Array; N] {
+    let dtype =
+        arrays.iter().fold(arrays[0].dtype(), |dtype, x| dtype.promote(x.dtype())).or_float();
+    arrays.map(|x| x.to(dtype).contiguous())
 }

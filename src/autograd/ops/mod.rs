@@ -9,6 +9,7 @@ mod index;
 mod join;
 mod math;
 mod matmul;
+mod pool;
 mod reduce;
 mod softmax;
 mod standardize;

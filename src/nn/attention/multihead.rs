@@ -29,7 +29,7 @@ pub struct MultiheadAttention {
     dropout: f64,
 }
 
-module!(MultiheadAttention { in_proj_weight, in_proj_bias, out_proj; skip num_heads, dropout });
+module!(MultiheadAttention { in_proj_weight, in_proj_bias, out_proj; skip num_heads, dropout }, hooks);
 
 /// The thirds of `in_proj_weight`.
 #[derive(Clone, Copy)]
@@ -104,7 +104,8 @@ impl MultiheadAttention {
         );
         watch::user_location();
         let dropout_p = if self.is_training() { self.dropout } else { 0.0 };
-        self.attend([query, key, value], &mask.after(cache.len()), cache, dropout_p)
+        let y = self.attend([query, key, value], &mask.after(cache.len()), cache, dropout_p);
+        self.mode.run_hooks(y)
     }
 
     /// The layer's output, `[batch, queries, embed_dim]`.

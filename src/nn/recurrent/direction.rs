@@ -1,0 +1,53 @@
+//! The loop over time: one layer, in one direction.
+
+use super::step::Step;
+use crate::autograd::Tensor;
+use crate::nn::linear;
+
+/// The parameters of one layer in one direction. Each has `gates × hidden` rows.
+#[derive(Clone, Copy)]
+pub(crate) struct Weights<'a> {
+    pub(crate) input: &'a Tensor,
+    pub(crate) hidden: &'a Tensor,
+    pub(crate) input_bias: Option<&'a Tensor>,
+    pub(crate) hidden_bias: Option<&'a Tensor>,
+}
+
+/// Reads `x`, `[time, batch, inputs]`, from its first step or in `reverse`.
+///
+/// It returns the hidden state at every step, `[time, batch, hidden]`, and the final state. Each
+/// part of a state is `[batch, hidden]`. Where `padding`, `[time, batch, 1]`, is true, the state
+/// stays as it is and the output is zero.
+#[track_caller]
+pub(super) fn run_direction(
+    step: Step,
+    weights: Weights,
+    x: &Tensor,
+    first_state: &[Tensor],
+    padding: Option<&Tensor>,
+    reverse: bool,
+) -> (Tensor, Vec<Tensor>) {
+    // The inputs do not wait for the state, so all time steps share one large product.
+    let from_inputs = linear(x, weights.input, weights.input_bias).unbind(0);
+    let (mut state, mut outputs) = (first_state.to_vec(), Vec::new());
+    for i in 0..x.size(0) {
+        let t = if reverse { x.size(0) - 1 - i } else { i };
+        let from_hidden = linear(&state[0], weights.hidden, weights.hidden_bias);
+        let mut next = step.next(&from_inputs[t], &from_hidden, &state);
+        if let Some(padding) = padding {
+            for (new, old) in next.iter_mut().zip(&state) {
+                *new = padding.select(0, t).where_cond(old, &*new);
+            }
+        }
+        state = next;
+        outputs.push(state[0].clone());
+    }
+    if reverse {
+        outputs.reverse();
+    }
+    let outputs = Tensor::stack(&outputs, 0);
+    match padding {
+        Some(padding) => (outputs.masked_fill(padding, 0), state),
+        None => (outputs, state),
+    }
+}
