@@ -2,7 +2,8 @@
 
 use std::ops::Range;
 
-use super::{Forward, Mode, Parameter, init};
+use super::int8::Int8Weight;
+use super::{Forward, Mode, Parameter, init, linear};
 use crate::array::DType;
 use crate::autograd::{Tensor, no_grad};
 use crate::module;
@@ -18,12 +19,13 @@ use crate::module;
 #[derive(Debug)]
 pub struct Embedding {
     mode: Mode,
-    /// `[num_embeddings, embedding_dim]`.
+    /// `[num_embeddings, embedding_dim]`. It is empty after [`quantize_int8`](super::quantize_int8).
     pub weight: Parameter,
+    pub(super) int8: Option<Int8Weight>,
     padding_idx: Option<usize>,
 }
 
-module!(Embedding { weight; skip padding_idx }, hooks);
+module!(Embedding { weight, int8; skip padding_idx }, hooks);
 
 impl Embedding {
     /// A table drawn from the standard normal distribution.
@@ -34,7 +36,7 @@ impl Embedding {
     /// A table drawn from a normal distribution with this standard deviation.
     pub fn with_std(num_embeddings: usize, embedding_dim: usize, std: f64) -> Embedding {
         let weight = Parameter::new(init::normal(&[num_embeddings, embedding_dim], 0.0, std));
-        Embedding { mode: Mode::default(), weight, padding_idx: None }
+        Embedding { mode: Mode::default(), weight, int8: None, padding_idx: None }
     }
 
     /// Zeroes the row of this id, and keeps gradients from it.
@@ -45,6 +47,16 @@ impl Embedding {
         assert!(id < rows, "Embedding: padding_idx {id} is out of range for {rows} embeddings");
         no_grad(|| self.weight.slice_assign(0, id..=id, 0));
         Embedding { padding_idx: Some(id), ..self }
+    }
+
+    /// The dot product of `x`, `[.., embedding_dim]`, with each token's vector: the logits of a
+    /// language model whose head is tied to this table.
+    #[track_caller]
+    pub fn logits(&self, x: &Tensor) -> Tensor {
+        match &self.int8 {
+            Some(int8) => int8.linear(x, 0..self.weight.size(0), None),
+            None => linear(x, &self.weight, None),
+        }
     }
 
     /// The row of `self.weight` for each id: `ids` of any shape `[..]` give `[.., embedding_dim]`.
@@ -74,7 +86,10 @@ impl Forward for Embedding {
         {
             panic!("Embedding: id {id} is out of range for {rows} embeddings");
         }
-        self.mode.run_hooks(self.look_up(ids))
+        self.mode.run_hooks(match &self.int8 {
+            Some(int8) => int8.look_up(ids),
+            None => self.look_up(ids),
+        })
     }
 }
 

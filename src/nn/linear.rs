@@ -1,5 +1,8 @@
 //! The fully connected layer.
 
+use super::int8::Int8Weight;
+use super::lora::Lora;
+use super::projection::Projection;
 use super::{Forward, Mode, Parameter, init};
 use crate::autograd::Tensor;
 use crate::module;
@@ -8,25 +11,31 @@ use crate::module;
 #[derive(Debug)]
 pub struct Linear {
     mode: Mode,
-    /// `[out_features, in_features]`.
+    /// `[out_features, in_features]`. It is empty after [`quantize_int8`](super::quantize_int8).
     pub weight: Parameter,
     /// `[out_features]`.
     pub bias: Option<Parameter>,
+    int8: Option<Int8Weight>,
+    lora: Option<Lora>,
 }
 
-module!(Linear { weight, bias }, hooks);
+module!(Linear { weight, bias, int8, lora }, hooks);
 
 impl Linear {
     /// A layer with a bias, whose parameters are uniform within `±1 / √in_features`.
     pub fn new(in_features: usize, out_features: usize) -> Linear {
         let (weight, bias) = initial_parameters(&[out_features, in_features]);
-        Linear { mode: Mode::default(), weight, bias: Some(bias) }
+        Linear { mode: Mode::default(), weight, bias: Some(bias), int8: None, lora: None }
     }
 
     /// The same layer without its bias.
     #[must_use]
     pub fn without_bias(self) -> Linear {
         Linear { bias: None, ..self }
+    }
+
+    pub(super) fn projection(&mut self) -> Projection<'_> {
+        Projection { weight: &mut self.weight, int8: &mut self.int8, lora: &mut self.lora }
     }
 }
 
@@ -59,6 +68,14 @@ pub fn linear(x: &Tensor, weight: &Tensor, bias: Option<&Tensor>) -> Tensor {
 impl Forward for Linear {
     #[track_caller]
     fn forward(&self, x: &Tensor) -> Tensor {
-        self.mode.run_hooks(linear(x, &self.weight, self.bias.as_deref()))
+        let (rows, bias) = (0..self.weight.size(0), self.bias.as_deref());
+        let mut y = match &self.int8 {
+            Some(int8) => int8.linear(x, rows.clone(), bias),
+            None => linear(x, &self.weight, bias),
+        };
+        if let Some(lora) = &self.lora {
+            y = y + lora.forward(x, rows);
+        }
+        self.mode.run_hooks(y)
     }
 }

@@ -4,6 +4,9 @@ use super::{AttentionMask, KvCache, scaled_dot_product_attention};
 use crate::array::Array;
 use crate::autograd::{Tensor, watch};
 use crate::module;
+use crate::nn::int8::Int8Weight;
+use crate::nn::lora::Lora;
+use crate::nn::projection::Projection;
 use crate::nn::{Forward, Linear, Mode, Module, Parameter, init, linear};
 
 /// PyTorch's `MultiheadAttention` with `batch_first`. See also
@@ -23,13 +26,22 @@ pub struct MultiheadAttention {
     pub in_proj_weight: Parameter,
     /// `[3 embed_dim]`.
     pub in_proj_bias: Option<Parameter>,
+    in_proj_int8: Option<Int8Weight>,
+    in_proj_lora: Option<Lora>,
     /// Mixes the heads' results.
     pub out_proj: Linear,
     num_heads: usize,
     dropout: f64,
 }
 
-module!(MultiheadAttention { in_proj_weight, in_proj_bias, out_proj; skip num_heads, dropout }, hooks);
+module!(MultiheadAttention {
+    in_proj_weight,
+    in_proj_bias,
+    in_proj_int8 as "in_proj.int8",
+    in_proj_lora as "in_proj.lora",
+    out_proj;
+    skip num_heads, dropout
+}, hooks);
 
 /// The thirds of `in_proj_weight`.
 #[derive(Clone, Copy)]
@@ -53,6 +65,8 @@ impl MultiheadAttention {
             mode: Mode::default(),
             in_proj_weight: Parameter::new(init::xavier_uniform(&[3 * embed_dim, embed_dim], 1.0)),
             in_proj_bias: Some(Parameter::new(Array::zeros(&[3 * embed_dim]))),
+            in_proj_int8: None,
+            in_proj_lora: None,
             out_proj,
             num_heads,
             dropout: 0.0,
@@ -96,7 +110,7 @@ impl MultiheadAttention {
         cache: &mut KvCache,
     ) -> Tensor {
         let (q, k, v) = (query.shape(), key.shape(), value.shape());
-        let width = self.in_proj_weight.size(1);
+        let width = self.in_proj_weight.size(0) / 3;
         assert!(
             k == v && matches!((q, k), (&[a, _, d], &[b, _, e]) if a == b && [d, e] == [width; 2]),
             "MultiheadAttention: query {q:?}, key {k:?} and value {v:?} must be \
@@ -134,9 +148,22 @@ impl MultiheadAttention {
     #[track_caller]
     fn project(&self, x: &Tensor, role: Role) -> Tensor {
         // Backward pads a slice's gradient with zeros, and the weight is smaller than the output.
-        let width = self.in_proj_weight.size(1);
-        let third = |whole: &Tensor| whole.narrow(0, role as usize * width, width);
-        linear(x, &third(&self.in_proj_weight), self.in_proj_bias.as_deref().map(third).as_ref())
+        let width = self.in_proj_weight.size(0) / 3;
+        let rows = role as usize * width..(role as usize + 1) * width;
+        let bias = self.in_proj_bias.as_ref().map(|bias| bias.slice(0, rows.clone()));
+        let y = match &self.in_proj_int8 {
+            Some(int8) => int8.linear(x, rows.clone(), bias.as_ref()),
+            None => linear(x, &self.in_proj_weight.slice(0, rows.clone()), bias.as_ref()),
+        };
+        match &self.in_proj_lora {
+            Some(lora) => y + lora.forward(x, rows),
+            None => y,
+        }
+    }
+
+    pub(in crate::nn) fn projection(&mut self) -> Projection<'_> {
+        let Self { in_proj_weight: weight, in_proj_int8: int8, in_proj_lora: lora, .. } = self;
+        Projection { weight, int8, lora }
     }
 }
 
