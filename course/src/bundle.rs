@@ -87,12 +87,7 @@ fn autograder(course: &Course, args: &Args, scripts: &[(&str, &str)]) -> Result<
         options += " --private private";
     }
     for (name, script) in scripts {
-        files.insert(
-            *name,
-            template(script)
-                .replace("@OPTIONS@", &options)
-                .replace("@RUST@", env!("CARGO_PKG_RUST_VERSION")),
-        );
+        files.insert(*name, template(script).replace("@OPTIONS@", &options));
     }
     Ok(files)
 }

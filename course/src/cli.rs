@@ -45,17 +45,21 @@ enum Command {
     },
     /// Gives one more hint each time
     Hint {
-        /// By default, the first exercise that is not done
+        /// Its name or its function's. By default, the first exercise that is not done
         exercise: Option<String>,
         /// Show every hint at once
         #[arg(long)]
         all: bool,
     },
+    /// Starts an exercise afresh, and keeps a backup
+    Reset {
+        /// Its name or its function's
+        exercise: String,
+    },
     /// Puts in the reference for weeks up to N, and keeps your own versions
     CatchUp {
-        /// The last week to replace
-        #[arg(value_name = "N")]
-        week: u32,
+        #[command(flatten)]
+        weeks: student::Weeks,
         /// The full repository, or the solutions that your instructor released
         #[arg(long, value_name = "PATH", required_unless_present = "restore")]
         from: Option<PathBuf>,
@@ -83,8 +87,7 @@ enum Command {
 /// Runs the command line. The status is 1 if a proof fails, and 2 for an error.
 pub fn main() -> ExitCode {
     match run(Cli::parse()) {
-        Ok(true) => ExitCode::SUCCESS,
-        Ok(false) => ExitCode::FAILURE,
+        Ok(status) => status,
         Err(error) => {
             eprintln!("error: {error:#}");
             ExitCode::from(2)
@@ -92,25 +95,32 @@ pub fn main() -> ExitCode {
     }
 }
 
-fn run(cli: Cli) -> Result<bool> {
+fn run(cli: Cli) -> Result<ExitCode> {
     let start = std::path::absolute(cli.root.map_or_else(env::current_dir, Ok)?)?;
     let root: &Path = (start.ancestors().find(|dir| dir.join(syllabus::PATH).is_file()))
         .with_context(|| {
             format!("{} is not inside a course: there is no {}", start.display(), syllabus::PATH)
         })?;
+    if let Command::Update { from } | Command::CatchUp { from: Some(from), .. } = &cli.command
+        && let Some(status) = student::hand_over(root, from)?
+    {
+        return Ok(status.into());
+    }
     match cli.command {
         Command::New { dir, week } => student::new(root, &dir, week)?,
         Command::Status { week } => student::status(root, week)?,
         Command::Watch { week } => student::watch(root, week)?,
         Command::Hint { exercise, all } => student::hint(root, exercise, all)?,
-        Command::CatchUp { week, from: Some(from), .. } => student::catch_up(root, week, &from)?,
-        Command::CatchUp { week, from: None, .. } => student::restore(root, week)?,
+        Command::Reset { exercise } => student::reset(root, &exercise)?,
+        Command::CatchUp { weeks, from: Some(from), .. } => student::catch_up(root, weeks, &from)?,
+        Command::CatchUp { weeks, from: None, .. } => student::restore(root, weeks)?,
         Command::Update { from } => student::update(root, &from)?,
         Command::BookMaths { question } if question.is_empty() => book::preprocess()?,
         Command::BookMaths { .. } => {}
         Command::Grade(args) => grade::run(root, &args)?,
         Command::Bundle(args) => bundle::run(root, &args)?,
-        Command::Verify(args) => return verify::run(root, &args),
+        Command::Verify(args) if !verify::run(root, &args)? => return Ok(ExitCode::FAILURE),
+        Command::Verify(_) => {}
     }
-    Ok(true)
+    Ok(ExitCode::SUCCESS)
 }

@@ -11,6 +11,9 @@ use crate::library_only;
 use crate::source::{Source, may_have_exercises};
 use crate::tree::{Links, Tree, is_under};
 
+/// The newest `format` of a syllabus that this tool knows.
+pub const FORMAT: u32 = 2;
+
 /// The syllabus, and the files from which a student's copy is made. They lack what only the full
 /// library has.
 pub struct Course {
@@ -27,23 +30,21 @@ impl Course {
     }
 
     fn read(path: &Path) -> Result<Self> {
-        ensure!(path.exists(), "there is no such file or folder");
-        let archive = path.is_file().then(|| Tree::read_zip(path).and_then(unnest)).transpose()?;
-        let read = |paths: &[String]| match &archive {
-            Some(files) => Ok(files.clone()),
-            None => Tree::read(path, paths, Links::Follow),
-        };
-        let syllabus = Syllabus::parse(read(&[syllabus::PATH.to_owned()])?.text(syllabus::PATH)?);
-        let syllabus = syllabus.map_err(Error::msg).context(syllabus::PATH)?;
+        let read = reader(path)?;
+        let syllabus = read(&[syllabus::PATH.to_owned()])?;
+        let syllabus = syllabus.text(syllabus::PATH)?;
+        ensure!(
+            format_of(syllabus) <= FORMAT,
+            "it is newer than this tool: run `cargo course` in its own folder"
+        );
+        let syllabus = Syllabus::parse(syllabus).map_err(Error::msg).context(syllabus::PATH)?;
 
         let suites = syllabus.weeks.iter().map(|week| format!("tests/{}", week.suite()));
         let mut wanted: Vec<String> =
             suites.flat_map(|suite| [format!("{suite}.rs"), suite]).collect();
         wanted.extend(syllabus.handout.iter().cloned());
         let mut files = read(&wanted)?;
-        let among =
-            |path: &str, folders: &[String]| folders.iter().any(|folder| is_under(path, folder));
-        files.retain(|path| among(path, &wanted) && !among(path, &syllabus.withheld));
+        files.retain(|path| !syllabus.withheld.iter().any(|folder| is_under(path, folder)));
         library_only::strip(&mut files)?;
 
         let (mut marked, mut bodies) = (BTreeSet::new(), BTreeMap::new());
@@ -75,6 +76,10 @@ impl Course {
         Ok(Self { syllabus, files, bodies })
     }
 
+    pub fn format(&self) -> u32 {
+        self.syllabus.format.unwrap_or(1)
+    }
+
     pub fn week(&self, number: u32) -> Result<&Week> {
         self.syllabus.week(number).map_err(Error::msg)
     }
@@ -96,6 +101,26 @@ impl Course {
             None => Ok(()),
         }
     }
+}
+
+/// The `format` of a syllabus, whose other keys this tool may not know.
+pub fn format_of(syllabus: &str) -> u32 {
+    let keys = syllabus.parse::<toml_edit::DocumentMut>().unwrap_or_default();
+    let format = keys.get("format").and_then(|format| format.as_integer()?.try_into().ok());
+    format.unwrap_or(1)
+}
+
+/// A function that reads files and folders of the course at `path`, a folder or a zip archive.
+pub fn reader(path: &Path) -> Result<impl Fn(&[String]) -> Result<Tree>> {
+    ensure!(path.exists(), "there is no such file or folder");
+    let archive = path.is_file().then(|| Tree::read_zip(path).and_then(unnest)).transpose()?;
+    Ok(move |wanted: &[String]| {
+        let Some(mut files) = archive.clone() else {
+            return Tree::read(path, wanted, Links::Follow);
+        };
+        files.retain(|path| wanted.iter().any(|folder| is_under(path, folder)));
+        Ok(files)
+    })
 }
 
 /// The files of an archive from the course's root on, as archivers often add a folder around them.

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 
 use anyhow::{Context, Result};
 
-use crate::source::{Item, Kind, Source, is_library_only, library_only_lines, splice};
+use crate::source::{Item, Source, is_library_only, library_only_lines, splice};
 use crate::tree::{Tree, is_under};
 
 /// Removes the library's own code from `files`, and the links to it from their doc comments.
@@ -26,7 +26,7 @@ pub fn strip(files: &mut Tree) -> Result<()> {
         let source = Source::parse_leniently(text).context(path.clone())?;
         let is_cut = |item: &&Item| cuts.iter().any(|cut| cut.contains(&(item.span.end - 1)));
         for item in source.all_items().filter(is_cut) {
-            marked.extend(names(item));
+            marked.extend(item.names());
             dropped.extend(item.module_files(&path));
         }
         files
@@ -46,20 +46,12 @@ pub fn strip(files: &mut Tree) -> Result<()> {
     Ok(())
 }
 
-/// The names that an item defines or imports.
-fn names(item: &Item) -> Vec<String> {
-    match &item.kind {
-        Kind::Use(imports) => imports.iter().map(|import| import.name.clone()).collect(),
-        _ => item.name.iter().cloned().collect(),
-    }
-}
-
 /// Every name that the library defines.
 fn defined(files: &Tree) -> BTreeSet<String> {
     let mut found = BTreeSet::new();
     for path in files.rust_files("src") {
         if let Ok(source) = files.text(&path).and_then(Source::parse_leniently) {
-            found.extend(source.all_items().flat_map(names));
+            found.extend(source.all_items().flat_map(Item::names));
         }
     }
     found

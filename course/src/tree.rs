@@ -16,7 +16,7 @@ const MAX_BYTES: usize = 200 << 20;
 /// Files by their path from the root, with `/` between its parts.
 ///
 /// Source files are held with `\n` line ends and without a byte order mark, however they were saved.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Tree(BTreeMap<String, Arc<[u8]>>);
 
 /// Whether `path` is `folder` or lies inside it.
@@ -27,7 +27,9 @@ pub fn is_under(path: &str, folder: &str) -> bool {
 
 /// Whether a file is source text, whose line ends do not matter.
 pub fn is_source(path: &str) -> bool {
-    [".rs", ".toml", ".md", ".lock", ".gitignore"].iter().any(|extension| path.ends_with(extension))
+    [".rs", ".toml", ".md", ".lock", ".gitignore", ".yml"]
+        .iter()
+        .any(|extension| path.ends_with(extension))
 }
 
 /// Refuses a path that would lead out of the folder that it is joined to.

@@ -202,6 +202,7 @@ impl<'a> Grader<'a> {
             library_only::strip(&mut from)?;
         }
         let provided = Record::read(&root).map(|record| record.sources()).unwrap_or_default();
+        let from = crate::graft::rename_clashes(&from, &provided, &self.files);
         let mut files = self.files.clone();
         match (Graft {
             from: &from,
@@ -220,8 +221,12 @@ impl<'a> Grader<'a> {
                         word.replace(' ', "")
                     );
                 }
-                let missing: Vec<&str> =
-                    self.exercises.difference(&moved.found).map(String::as_str).collect();
+                let missing: Vec<&str> = self
+                    .exercises
+                    .iter()
+                    .filter(|name| !moved.found.contains_key(*name))
+                    .map(String::as_str)
+                    .collect();
                 if !missing.is_empty() {
                     *note = format!("Not found in the submission: {}.", missing.join(", "));
                 }

@@ -63,6 +63,17 @@ pub fn for_stage(files: &mut Tree, tag: &str) -> Result<()> {
     Ok(())
 }
 
+/// Makes a workspace for the course tool alone, around an empty library.
+pub fn for_tool_alone(files: &mut Tree) -> Result<()> {
+    files.insert("src/lib.rs", "");
+    let mut present = files.clone();
+    edit(files, ROOT, |manifest| {
+        manifest.retain(|key, _| ["package", "profile", "workspace"].contains(&key));
+        table(manifest, "package").remove("default-run");
+        prune::prune(manifest, &mut present);
+    })
+}
+
 /// Drops the commands, which cargo would build along with every suite.
 pub fn without_binaries(files: &mut Tree) -> Result<()> {
     edit(files, ROOT, |manifest| {

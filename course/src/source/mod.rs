@@ -25,8 +25,8 @@ use forge_harness::locate::placeholder;
 
 use self::parser::Parser;
 pub(crate) use self::seams::{is_library_only, library_only_lines};
-pub(crate) use self::tokens::tokens_of;
 use self::tokens::with_tokens;
+pub(crate) use self::tokens::{places_of, tokens_of};
 
 /// A parsed file. All ranges are byte offsets into its text.
 #[derive(Clone, Debug)]
@@ -144,6 +144,11 @@ impl<'a> Source<'a> {
         })
     }
 
+    /// Whether any item defines or imports this name.
+    pub(crate) fn has_name(&self, name: &str) -> bool {
+        self.all_items().flat_map(Item::names).any(|other| other == name)
+    }
+
     fn functions(&self) -> impl Iterator<Item = &Function> {
         self.all_items().filter_map(|item| match &item.kind {
             Kind::Function(function) => Some(function),
@@ -157,6 +162,14 @@ impl Item {
         match &self.kind {
             Kind::Block(_, members) => members,
             _ => &[],
+        }
+    }
+
+    /// The names that it defines or imports.
+    pub(crate) fn names(&self) -> Vec<String> {
+        match &self.kind {
+            Kind::Use(imports) => imports.iter().map(|import| import.name.clone()).collect(),
+            _ => self.name.iter().cloned().collect(),
         }
     }
 

@@ -33,6 +33,23 @@ pub(crate) fn tokens_of(text: &str) -> Vec<String> {
     with_tokens(text, flatten).unwrap_or_default()
 }
 
+/// The offsets at which `name` stands as an identifier.
+pub(crate) fn places_of(text: &str, name: &str) -> Vec<usize> {
+    let search = |tokens: TokenStream| {
+        let (mut places, mut pending) = (Vec::new(), Vec::from_iter(tokens));
+        while let Some(token) = pending.pop() {
+            let place = token.span().byte_range();
+            match token {
+                TokenTree::Group(group) => pending.extend(group.stream()),
+                _ if text.get(place.clone()) == Some(name) => places.push(place.start),
+                _ => {}
+            }
+        }
+        places
+    };
+    with_tokens(text, search).unwrap_or_default()
+}
+
 pub(super) fn with_tokens<T>(text: &str, work: impl FnOnce(TokenStream) -> T) -> Result<T> {
     let tokens = text.parse::<TokenStream>();
     let result = tokens.map(work).map_err(|error| {

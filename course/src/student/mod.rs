@@ -1,7 +1,11 @@
 //! The student's commands.
 
 mod catch_up;
+mod merge;
+mod names;
+mod newer_tool;
 mod progress;
+mod reset;
 mod update;
 mod workspace;
 
@@ -13,8 +17,10 @@ use forge_harness::Ledger;
 use forge_harness::locate::Sources;
 use forge_harness::say;
 
-pub use self::catch_up::{catch_up, restore};
+pub use self::catch_up::{Weeks, catch_up, restore};
+pub use self::newer_tool::hand_over;
 pub use self::progress::{hint, status, watch};
+pub use self::reset::reset;
 pub use self::update::update;
 pub use self::workspace::Record;
 use crate::cargo;

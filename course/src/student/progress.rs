@@ -4,6 +4,7 @@ use std::fs;
 use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::mpsc;
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -14,6 +15,7 @@ use forge_harness::runner::Runner;
 use forge_harness::say;
 use forge_harness::syllabus::{Exercise, Syllabus, Week};
 
+use super::names::exercise_called;
 use crate::cargo;
 use crate::tree::{Links, Tree};
 
@@ -53,6 +55,11 @@ impl<'a> Progress<'a> {
             .collect()
     }
 
+    /// The week with this number, or those that are not known to pass.
+    fn to_do(&self, number: Option<u32>) -> Result<Vec<&Week>> {
+        if number.is_some() { self.weeks(number) } else { Ok(self.unfinished()) }
+    }
+
     fn is_untouched(&self, week: &Week) -> bool {
         week.exercises.iter().all(|exercise| self.sources.is_unwritten(&exercise.name))
     }
@@ -78,8 +85,8 @@ impl<'a> Progress<'a> {
     }
 
     /// The first exercise that is unwritten or fails a test.
-    fn next_exercise(&self) -> Result<&Exercise> {
-        for week in self.unfinished() {
+    fn next_exercise(&self, week: Option<u32>) -> Result<&Exercise> {
+        for week in self.to_do(week)? {
             if self.is_untouched(week) {
                 return week.exercises.first().context("the week has no exercises");
             }
@@ -117,6 +124,13 @@ pub fn watch(root: &Path, week: Option<u32>) -> Result<()> {
     Progress::read(root)?.weeks(week)?;
     // A file may vanish while it is read, as an editor replaces it: that counts as a change.
     let snapshot = || Tree::read(root, ["src", "Cargo.toml"], Links::Follow).ok();
+    let (press, keys) = mpsc::channel();
+    thread::spawn(move || {
+        // A job in the background would be stopped if it read from the terminal.
+        if !is_in_background() {
+            let _ = io::stdin().lines().map_while(Result::ok).try_for_each(|_| press.send(()));
+        }
+    });
     loop {
         let seen = snapshot();
         if io::stdout().is_terminal() {
@@ -125,16 +139,32 @@ pub fn watch(root: &Path, week: Option<u32>) -> Result<()> {
         if let Err(error) = show_next(root, week) {
             say!("{error:#}\n");
         }
-        say!("Watching src/ for changes. Ctrl-C stops.");
+        say!("Watching src/ for changes. Ctrl-C stops. Enter gives the next hint.");
         while snapshot() == seen {
+            if keys.try_recv().is_ok() {
+                next_hint(root, week).unwrap_or_else(|error| say!("{error:#}"));
+            }
             thread::sleep(Duration::from_millis(300));
         }
     }
 }
 
+fn is_in_background() -> bool {
+    #[cfg(unix)]
+    return rustix::termios::tcgetpgrp(io::stdin())
+        .is_ok_and(|foreground| foreground != rustix::process::getpgrp());
+    #[cfg(not(unix))]
+    false
+}
+
+fn next_hint(root: &Path, week: Option<u32>) -> Result<()> {
+    let progress = Progress::read(root)?;
+    give_hint(&progress, progress.next_exercise(week)?, false, "press Enter")
+}
+
 fn show_next(root: &Path, week: Option<u32>) -> Result<()> {
     let progress = Progress::read(root)?;
-    for week in if week.is_some() { progress.weeks(week)? } else { progress.unfinished() } {
+    for week in progress.to_do(week)? {
         say!("Testing week {}...", week.number);
         if !progress.run(week, "--next")? {
             return Ok(());
@@ -147,14 +177,22 @@ fn show_next(root: &Path, week: Option<u32>) -> Result<()> {
 /// Prints the hints that were given before, and one more.
 pub fn hint(root: &Path, exercise: Option<String>, all: bool) -> Result<()> {
     let progress = Progress::read(root)?;
-    let mut exercises = progress.syllabus.exercises().map(|(_, exercise)| exercise);
-    let Exercise { name, hints, .. } = match exercise {
-        Some(name) => (exercises.find(|exercise| exercise.name == name)).with_context(|| {
-            format!("there is no exercise `{name}`: `cargo course status` lists them")
-        })?,
-        None => progress.next_exercise()?,
+    let exercise = match exercise {
+        Some(name) => {
+            let name = exercise_called(root, &name)?;
+            let mut exercises = progress.syllabus.exercises().map(|(_, exercise)| exercise);
+            (exercises.find(|exercise| exercise.name == name))
+                .with_context(|| format!("`{name}` is in no week, so it has no hints"))?
+        }
+        None => progress.next_exercise(None)?,
     };
-    let counter = root.join("target/course/hints").join(name);
+    give_hint(&progress, exercise, all, &format!("run `cargo course hint {}`", exercise.name))
+}
+
+/// `again` says how to ask for the next one.
+fn give_hint(progress: &Progress, exercise: &Exercise, all: bool, again: &str) -> Result<()> {
+    let Exercise { name, hints, .. } = exercise;
+    let counter = progress.root.join("target/course/hints").join(name);
     let given = fs::read_to_string(&counter)
         .ok()
         .and_then(|count| count.parse::<usize>().ok())
@@ -165,7 +203,7 @@ pub fn hint(root: &Path, exercise: Option<String>, all: bool) -> Result<()> {
         say!("\nHint {number} of {}: {}", hints.len(), hint.trim());
     }
     if shown < hints.len() {
-        say!("\nFor the next one, run `cargo course hint {name}` again.");
+        say!("\nFor the next one, {again} again.");
     }
     crate::tree::parent_of(&counter)?;
     Ok(fs::write(counter, shown.to_string())?)

@@ -1,71 +1,110 @@
 //! `update`: merges corrected files into a student's copy.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use forge_harness::Ledger;
 use forge_harness::say;
 
+use super::merge::{Versions, with_comment, with_own_work};
 use super::workspace::{Record, Workspace};
 use crate::course::Course;
-use crate::graft::Graft;
+use crate::graft::{Graft, Parsed, rename_clashes};
 use crate::handout::handout;
 use crate::source::Source;
 use crate::tree::{Links, Tree, is_source, is_under};
 
+/// Cargo rewrites this file by itself, so a difference there is not the student's work.
+const LOCK: &str = "Cargo.lock";
+const MERGED: &str = "updated around your work";
+
 /// Brings in whatever has changed in the course since the copy was handed out.
 pub fn update(root: &Path, from: &Path) -> Result<()> {
     let (workspace, course) = (Workspace::open(root)?, Course::open(from)?);
+    ensure!(
+        course.format() >= workspace.record.course_format(),
+        "nothing was changed: {} is from an older release than your copy",
+        from.display()
+    );
     let (record, handed_out) = (&workspace.record, workspace.record.sources());
     let mut theirs = handout(&course, record.first_open)?;
     // The source may lack the reference for weeks that this copy was given solved.
     let mut lacking = course.exercises(..record.first_open);
     lacking.retain(|name| !course.bodies.contains_key(name));
-    Graft { from: &handed_out, provided: None, exercises: &lacking, all_helpers: false }
-        .apply(&mut theirs)?;
+    if !lacking.is_empty() {
+        Graft { from: &handed_out, provided: None, exercises: &lacking, all_helpers: false }
+            .apply(&mut theirs)?;
+    }
     let new_record = Record::new(record.first_open, &theirs);
 
     let paths: BTreeSet<&str> =
         record.provided.keys().chain(new_record.provided.keys()).map(String::as_str).collect();
     let before = Tree::read(root, paths.iter().copied().chain([Record::PATH]), Links::Follow)?;
-    let (mut after, mut report) = (before.clone(), Vec::new());
-    for path in paths {
+    let is_corrected = |path: &str| record.provided.get(path) != new_record.provided.get(path);
+    let mut readable = before.clone();
+    // A file that stays as it is may be half written, and need not be read.
+    for path in handed_out.rust_files("src").iter().filter(|path| !is_corrected(path)) {
+        let is_broken = before.text(path).and_then(Source::parse_leniently).is_err();
+        if is_broken && before.get(path).is_some() {
+            readable.insert(path, handed_out.text(path)?);
+        }
+    }
+    let own = rename_clashes(&readable, &handed_out, &theirs);
+    let merged = with_own_work(&handed_out, &own, &theirs)
+        .context("nothing was changed: mend this first")?;
+
+    let (mut after, mut report) = (before.clone(), BTreeMap::new());
+    let mut conflicts = Vec::new();
+    for &path in &paths {
         let (old, new) = (record.provided.get(path), new_record.provided.get(path));
-        let own = before.get(path).map(|bytes| Record::summary(path, bytes));
-        if own.as_ref() == new || (own.is_some() && old == new) {
+        let present = before.get(path).map(|bytes| Record::summary(path, bytes));
+        let is_renamed = own.get(path) != readable.get(path);
+        let is_current = present.as_ref() == new && merged.get(path) == theirs.get(path);
+        if present.is_some() && !is_renamed && (old == new || is_current) {
             continue;
         }
-        // Cargo rewrites the lock file by itself, so a difference there is not the student's work.
-        let is_lock = path == "Cargo.lock";
-        let untouched = own.is_none() || own.as_ref() == old || is_lock;
-        let what = match theirs.get(path) {
-            None if untouched => {
+        let untouched = present.is_none() || present.as_ref() == old || path == LOCK;
+        let is_library = is_under(path, "src") && path.ends_with(".rs");
+        let versions = || -> Result<Versions> {
+            let (old, new) = (old.map_or("", String::as_str), new.map_or("", String::as_str));
+            Ok(Versions { path, old, own: own.text(path)?, new })
+        };
+        let what = match merged.get(path) {
+            None if present.is_none() => continue,
+            None if untouched || is_library => {
                 after.retain(|other| other != path);
-                "removed"
+                conflicts.extend((!untouched).then(versions).transpose()?);
+                if untouched { "removed" } else { "removed; your work went where its code is now" }
             }
             None => "kept, as you changed it, but no longer part of the course",
             Some(bytes) if untouched || !is_source(path) => {
                 after.insert(path, bytes);
-                if untouched { "updated" } else { "replaced; yours is in the backup" }
+                match (untouched, theirs.get(path) == Some(bytes)) {
+                    (true, true) => "updated",
+                    (true, false) => MERGED,
+                    (false, _) => "replaced; yours is in the backup",
+                }
             }
-            Some(_) => {
-                let merged = merge(
-                    path,
-                    old.map_or("", String::as_str),
-                    before.text(path)?,
-                    theirs.text(path)?,
-                );
-                let (text, what) = merged.context("nothing was changed: mend this first")?;
-                after.insert(path, text);
-                what
+            Some(bytes) => {
+                let by_lines = versions()?.by_lines(merged.text(path)?);
+                match by_lines.context("nothing was changed: mend this first")? {
+                    Some(text) => after.insert(path, text),
+                    None => {
+                        after.insert(path, bytes);
+                        conflicts.push(versions()?);
+                    }
+                }
+                MERGED
             }
         };
-        if !is_lock {
-            report.push(format!("  {path}: {what}"));
-        }
+        report.insert(path.to_owned(), what);
     }
+    for path in keep_unplaced(&conflicts, &theirs, &mut after)? {
+        report.insert(path, "updated; some of your lines are now in a comment at its end");
+    }
+    report.remove(LOCK);
 
     after.insert(Record::PATH, new_record.to_json()?);
     if report.is_empty() {
@@ -78,72 +117,38 @@ pub fn update(root: &Path, from: &Path) -> Result<()> {
     // The tests may have changed, so what passed before says nothing.
     let _ = fs::remove_dir_all(root.join(Ledger::FOLDER).join("passed"));
     let backup = workspace.change("update", &before, &after, &BTreeSet::new())?;
-    say!("{}\nThe files as they were are in {backup}.", report.join("\n"));
+    report.iter().for_each(|(path, what)| say!("  {path}: {what}"));
+    if own != readable {
+        say!("The course now uses the name of a helper of yours, so yours starts with `my`.");
+    }
+    say!("The files as they were are in {backup}.");
     Ok(())
 }
 
-/// Merges the student's changes to a file with the course's, and says how that went.
-fn merge(path: &str, old: &str, own: &str, new: &str) -> Result<(String, &'static str)> {
-    const MERGED: &str = "updated around your work";
-    let by_lines = diffy::merge(old, own, new).ok();
-    let text = if is_under(path, "src") && path.ends_with(".rs") {
-        match (merge_by_items(path, old, own, new), by_lines) {
-            // Lines keep more of the layout, but must not blend two versions of one exercise.
-            (Ok(by_items), Some(by_lines)) if bodies(&by_items) != bodies(&by_lines) => by_items,
-            (_, Some(by_lines)) => return Ok((by_lines, MERGED)),
-            (by_items, None) => by_items?,
+/// Puts the student's lines that `after` lacks in a comment, and returns the files that got one.
+fn keep_unplaced(conflicts: &[Versions], theirs: &Tree, after: &mut Tree) -> Result<Vec<String>> {
+    // An exercise or a helper may have moved, so it is looked for in all that the student wrote.
+    let mut moved = String::new();
+    for path in after.rust_files("src") {
+        let provided: BTreeSet<&str> = theirs.text(&path).unwrap_or_default().lines().collect();
+        let lines = after.text(&path).unwrap_or_default().lines();
+        for line in lines.filter(|line| !provided.contains(line)) {
+            moved += &format!("{line}\n{}\n", line.replacen("pub(crate) ", "", 1));
         }
-    } else if let Some(by_lines) = by_lines {
-        return Ok((by_lines, MERGED));
-    } else {
-        new.to_owned()
-    };
-
-    let known: BTreeSet<&str> = old.lines().chain(text.lines()).map(str::trim).collect();
-    let is_placed = |line: &str| known.contains(line.trim()) || line.trim().is_empty();
-    let comment = if path.ends_with(".rs") {
-        "//"
-    } else if path.ends_with(".md") {
-        ">"
-    } else {
-        "#"
-    };
-    let unplaced: String = own
-        .lines()
-        .filter(|line| !is_placed(line))
-        .map(|line| format!("{comment} {line}\n"))
-        .collect();
-    if unplaced.is_empty() {
-        return Ok((text, MERGED));
     }
-    let heading = format!("{comment} Your lines for which `cargo course update` found no place:");
-    Ok((
-        format!("{text}\n{heading}\n{unplaced}"),
-        "updated; some of your lines are now in a comment at its end",
-    ))
-}
-
-/// The new file, with the exercises that the student has changed and all their helpers.
-fn merge_by_items(path: &str, old: &str, own: &str, new: &str) -> Result<String> {
-    let [provided, from, mut into] = [old, own, new].map(|text| {
-        let mut tree = Tree::default();
-        tree.insert(path, text);
-        tree
-    });
-    Source::parse_leniently(own).context(path.to_owned())?;
-    let all = bodies(old).into_iter().chain(bodies(new)).map(|(name, _)| name).collect();
-    let graft =
-        Graft { from: &from, provided: Some(&provided), exercises: &all, all_helpers: true };
-    let exercises = graft.apply(&mut provided.clone())?.changed;
-    Graft { exercises: &exercises, ..graft }.apply(&mut into)?;
-    Ok(into.text(path)?.to_owned())
-}
-
-/// Each exercise of a file with its body.
-fn bodies(text: &str) -> Vec<(String, &str)> {
-    let Ok(source) = Source::parse_leniently(text) else { return Vec::new() };
-    source
-        .exercises()
-        .map(|function| (function.marker.clone().unwrap_or_default(), &text[function.body.clone()]))
-        .collect()
+    let (course, mut commented) = (Parsed::new(theirs), Vec::new());
+    for versions in conflicts {
+        let home = match theirs.get(versions.path) {
+            Some(_) => versions.path,
+            None => (course.successor(versions.path, &Source::parse_leniently(versions.own)?))
+                .unwrap_or("src/lib.rs"),
+        };
+        let text = after.text(home)?;
+        let lines = versions.unplaced(&format!("{text}\n{moved}"));
+        if !lines.is_empty() {
+            after.insert(home, with_comment(home, text, &lines));
+            commented.push(home.to_owned());
+        }
+    }
+    Ok(commented)
 }

@@ -11,9 +11,10 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use forge_harness::Ledger;
-use forge_harness::say;
+use forge_harness::{say, syllabus};
 use serde::{Deserialize, Serialize};
 
+use crate::course;
 use crate::tree::{Links, Tree, ensure_inside, is_source, parent_of};
 
 /// The version of everything under `.forge/`.
@@ -55,9 +56,12 @@ impl Record {
 
     pub fn read(root: &Path) -> Result<Self> {
         let files = Tree::read(root, [Self::PATH], Links::Skip)?;
-        let text = files.text(Self::PATH).with_context(|| {
+        Self::parse(files.text(Self::PATH).with_context(|| {
             format!("{} is not a student's copy (`cargo course new DIR` makes one)", root.display())
-        })?;
+        })?)
+    }
+
+    pub fn parse(text: &str) -> Result<Self> {
         let damaged = || format!("{} is damaged: take it from git, or from a new copy", Self::PATH);
         let json: serde_json::Value = serde_json::from_str(text).with_context(damaged)?;
         let format = json["format"].as_u64().with_context(damaged)?;
@@ -70,6 +74,11 @@ impl Record {
 
     pub fn to_json(&self) -> Result<String> {
         Ok(serde_json::to_string_pretty(self)? + "\n")
+    }
+
+    /// The format of the course that the copy was last made or updated from.
+    pub fn course_format(&self) -> u32 {
+        self.provided.get(syllabus::PATH).map_or(1, |text| course::format_of(text))
     }
 
     /// The source files as they were handed out.

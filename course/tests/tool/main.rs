@@ -1,6 +1,7 @@
 //! Tests of `cargo course` on the small course in `tests/fixture/`.
 
 mod grading;
+mod moving;
 mod scene;
 mod student;
 mod verify;

@@ -1,6 +1,6 @@
 //! The student's commands, and the suites as a student sees them.
 
-use std::io::{BufRead, BufReader};
+use std::io::{BufRead, BufReader, Write};
 use std::path::Path;
 use std::process::Stdio;
 use std::time::Instant;
@@ -60,18 +60,17 @@ fn a_student_is_led_from_one_failure_to_the_next() {
     );
     assert_has(&succeeds(tool(&dir).arg("hint")), &["You have a total."]);
 
-    let mut watch = tool(&dir).arg("watch").stdout(Stdio::piped()).spawn().unwrap();
+    let mut watch =
+        tool(&dir).arg("watch").stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
     let mut lines = BufReader::new(watch.stdout.take().unwrap()).lines().map(Result::unwrap);
-    let mut screen = || {
-        lines
-            .by_ref()
-            .take_while(|line| !line.starts_with("Watching"))
-            .collect::<Vec<_>>()
-            .join("\n")
+    let mut screen = |last: &str| {
+        lines.by_ref().take_while(|line| !line.starts_with(last)).collect::<Vec<_>>().join("\n")
     };
-    let first = screen();
+    let first = screen("Watching");
+    writeln!(watch.stdin.take().unwrap()).unwrap();
+    assert_has(&screen("Hint 1 of 1"), &["mean (src/sample.rs:"]);
     edit(&sample, "total(&self.0)", MEAN);
-    let second = screen();
+    let second = screen("Watching");
     watch.kill().and_then(|()| watch.wait()).unwrap();
     assert_has(&first, &["expected: 3.0", "actual:   9.0", "likely:   divide by the count"]);
     assert_has(&second, &["Week 1: 7/7", "Week 2: 5/5", "All done."]);
@@ -210,4 +209,35 @@ fn a_killed_change_tears_nothing_and_is_finished_by_the_next() {
             }
         }
     }
+}
+
+#[test]
+fn reset_starts_one_exercise_afresh_and_keeps_a_backup() {
+    let scene = Scene::new();
+    let dir = scene.student("ada", 1, &[]);
+    let (file, mean) = (dir.join("src/sample.rs"), "todo!(\"exercise mean\")");
+    edit(&file, "todo!(\"exercise variance\")", VARIANCE);
+    let without_mean = read(&file);
+    for (number, attempt) in [(1, "1.0"), (2, "if true { (1.0")] {
+        edit(&file, mean, attempt);
+        assert_has(&succeeds(tool(&dir).args(["reset", "Sample::mean"])), &["unwritten again"]);
+        assert_eq!(read(&file), without_mean);
+        assert_has(
+            &read(&dir.join(format!(".forge/backups/{number}-reset/src/sample.rs"))),
+            &[attempt],
+        );
+    }
+    assert_has(&succeeds(tool(&dir).args(["reset", "mean"])), &["nothing to reset"]);
+    assert_has(&ends_with(2, tool(&dir).args(["reset", "median"])), &["no exercise `median`"]);
+}
+
+#[test]
+fn hint_takes_the_name_of_a_function() {
+    let scene = Scene::new();
+    let dir = scene.student("ada", 1, &[]);
+    edit(&dir.join("src/sample.rs"), "fn variance(", "fn of(");
+    assert_has(&succeeds(tool(&dir).args(["hint", "of"])), &["It is a mean."]);
+    edit(&dir.join("src/sample.rs"), "fn mean(", "fn of(");
+    assert_has(&ends_with(2, tool(&dir).args(["hint", "of"])), &["one of mean, variance"]);
+    assert_has(&succeeds(tool(&dir).args(["hint", "Sample::of"])), &["You have a total."]);
 }

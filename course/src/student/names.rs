@@ -1,0 +1,45 @@
+//! The names by which a student may call an exercise.
+
+use std::path::Path;
+
+use anyhow::{Error, Result, bail};
+use forge_harness::locate::Sources;
+use forge_harness::syllabus::Syllabus;
+
+/// The exercise that has this name, or whose function has, as in `step` or `Adam::step`.
+pub fn exercise_called(root: &Path, name: &str) -> Result<String> {
+    let syllabus = Syllabus::read(root).map_err(Error::msg)?;
+    if syllabus.week_of(name).is_some() {
+        return Ok(name.to_owned());
+    }
+    let mut steps = name.trim_end_matches("()").rsplit("::");
+    let (function, owner) = (steps.next(), steps.next());
+    let (sources, mut found) = (Sources::read(root), Vec::new());
+    // Lines, unlike tokens, can be read while the file is half written.
+    for file in &sources.0 {
+        for (exercise, lines) in &file.exercises {
+            let code =
+                file.lines[lines.clone()].iter().filter(|line| !line.trim().starts_with("//"));
+            let own = code.flat_map(|line| words(line)).skip_while(|word| *word != "fn").nth(1);
+            let is_block =
+                |line: &&String| words(line).take(2).any(|w| w == "impl" || w == "trait");
+            let block = file.lines[..lines.start]
+                .iter()
+                .filter(|line| !line.starts_with([' ', '/']))
+                .rfind(is_block);
+            let places = || words(&file.path).chain(block.into_iter().flat_map(|line| words(line)));
+            if own == function && owner.is_none_or(|owner| places().any(|word| word == owner)) {
+                found.push(exercise.as_str());
+            }
+        }
+    }
+    match found[..] {
+        [] => bail!("there is no exercise `{name}`: `cargo course status` lists them"),
+        [only] => Ok(only.to_owned()),
+        _ => bail!("several exercises are a function `{name}`: name one of {}", found.join(", ")),
+    }
+}
+
+fn words(line: &str) -> impl Iterator<Item = &str> {
+    line.split(|c: char| !c.is_alphanumeric() && c != '_').filter(|word| !word.is_empty())
+}

@@ -1,0 +1,74 @@
+//! `reset`: starts one exercise afresh.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use forge_harness::locate::{Sources, marker};
+use forge_harness::say;
+
+use super::names::exercise_called;
+use super::workspace::Workspace;
+use crate::graft::{Graft, Parsed};
+use crate::source::{Source, line_of, splice};
+use crate::tree::{Links, Tree};
+
+/// Gives an exercise its first signature and an unwritten body, and keeps a backup.
+pub fn reset(root: &Path, name: &str) -> Result<()> {
+    let workspace = Workspace::open(root)?;
+    let name = exercise_called(root, name)?;
+    let handed_out = workspace.record.sources();
+    let parsed = Parsed::new(&handed_out);
+    let first = parsed.marked(&name).with_context(|| {
+        format!("`{name}` was not handed out with this copy: run `cargo course update` first")
+    })?;
+    let unwritten = parsed.files[first.path].unwritten_body(first.function);
+    let mut fresh = Tree::default();
+    fresh.insert(first.path, splice(first.text, vec![(first.function.body.clone(), unwritten)]));
+
+    let before = Tree::read(root, ["src"], Links::Follow)?;
+    let (mut after, exercises) = (before.clone(), BTreeSet::from([name.clone()]));
+    let graft = Graft { from: &fresh, provided: None, exercises: &exercises, all_helpers: false };
+    match graft.apply(&mut after) {
+        Ok(moved) => ensure!(
+            !moved.found.is_empty(),
+            "nothing was changed: your copy has no function for `{name}`. Move {} out of src/, and \
+             `cargo course update` brings it back",
+            first.path
+        ),
+        Err(error) => {
+            let text = by_lines(root, &name, &fresh).ok_or(error);
+            after.insert(first.path, text.context("nothing was changed: mend this first")?);
+        }
+    }
+    if after == before {
+        say!("`{name}` is not started, so there is nothing to reset.");
+        return Ok(());
+    }
+    let backup = workspace.change("reset", &before, &after, &exercises)?;
+    say!("`{name}` is unwritten again ({}).", Sources::read(root).place(&name));
+    say!("Your version is in {backup}.");
+    Ok(())
+}
+
+/// For a body whose brackets are unbalanced: the file with that exercise's lines replaced, if that
+/// mends it.
+fn by_lines(root: &Path, name: &str, fresh: &Tree) -> Option<String> {
+    let parsed = Parsed::new(fresh);
+    let first = parsed.marked(name)?;
+    let provided = first.text.lines().take(line_of(first.text, first.function.body.end));
+    let provided = provided.skip_while(|line| marker(line) != Some(name));
+
+    let sources = Sources::read(root);
+    let file = sources.0.iter().find(|file| file.path == first.path)?;
+    let (_, lines) = file.exercises.iter().find(|(other, _)| other == name)?;
+    // If the search for its closing brace ran into the next exercise, its end is not known.
+    file.lines.get(lines.end).filter(|line| line.trim() == "}")?;
+    let own = file.lines.iter().map(String::as_str);
+    let all = own.clone().take(lines.start).chain(provided).chain(own.skip(lines.end + 1));
+    let text: String = all.map(|line| format!("{line}\n")).collect();
+    let mended = Source::parse_leniently(&text).ok()?;
+    let source = &parsed.files[first.path];
+    let is_whole = source.all_items().flat_map(|item| &item.name).all(|name| mended.has_name(name));
+    is_whole.then_some(text.clone())
+}
