@@ -4,8 +4,10 @@
 //! be mapped, faulted in and zeroed each time, so dropped buffers wait in a pool instead.
 
 use std::any::Any;
+use std::cell::RefCell;
 use std::ops::{Deref, DerefMut};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use super::{recycle, settings};
 
 /// Below this many bytes the allocator is as fast as the pool.
 const SMALLEST_POOLED: usize = 4 << 10;
@@ -22,16 +24,33 @@ pub struct Buffer<T: Send + 'static> {
 impl<T: Copy + Default + Send> Buffer<T> {
     /// A buffer for the caller to overwrite. It holds leftovers: arbitrary, but initialised.
     pub(crate) fn dirty(len: usize) -> Self {
+        recycle::count_allocation();
+        let mut buffer = Self::allocate(len);
+        buffer.poison(len);
+        buffer
+    }
+
+    fn allocate(len: usize) -> Self {
         if len.saturating_mul(size_of::<T>()) < SMALLEST_POOLED {
             return vec![T::default(); len].into();
         }
         // Sizes are rounded up by at most an eighth, so that similar requests share buffers.
         let size_class = len.next_multiple_of(1 << (len.ilog2() - 3));
         let padded = size_class + CACHE_LINE / size_of::<T>();
-        let recycled = pool().take(padded);
-        let memory = recycled.unwrap_or_else(|| vec![T::default(); padded]);
+        let memory = recycle::take::<T>(padded).unwrap_or_else(|| fresh(padded));
         let start = memory.as_ptr().addr().wrapping_neg() % CACHE_LINE / size_of::<T>();
         Self { memory, start, len, pooled: true }
+    }
+
+    /// Under `FORGE_POISON=1`, makes the first `len` values NaN, or for other types not zero, so
+    /// that code which relies on leftovers shows it.
+    fn poison(&mut self, len: usize) {
+        if settings::poison() {
+            let poisons: [&dyn Any; 5] = [&f32::NAN, &f64::NAN, &77i64, &7u32, &true];
+            if let Some(&poison) = poisons.iter().find_map(|poison| poison.downcast_ref()) {
+                self[..len].fill(poison);
+            }
+        }
     }
 
     pub(crate) fn filled(len: usize, value: T) -> Self {
@@ -39,6 +58,25 @@ impl<T: Copy + Default + Send> Buffer<T> {
         buffer.fill(value);
         buffer
     }
+}
+
+/// New memory. Where it can, it is made of huge pages, which are quicker to map and to look up.
+fn fresh<T: Copy + Default>(len: usize) -> Vec<T> {
+    let memory = vec![T::default(); len];
+    #[cfg(target_os = "linux")]
+    {
+        const HUGE_PAGE: usize = 2 << 20;
+        let start = memory.as_ptr().cast::<u8>();
+        let skipped = start.align_offset(HUGE_PAGE);
+        let bytes = size_of_val(&*memory).saturating_sub(skipped) / HUGE_PAGE * HUGE_PAGE;
+        if bytes > 0 {
+            // SAFETY: the range lies inside `memory`, and this advice changes none of its values.
+            unsafe {
+                libc::madvise(start.add(skipped).cast_mut().cast(), bytes, libc::MADV_HUGEPAGE)
+            };
+        }
+    }
+    memory
 }
 
 impl<T: Send> Default for Buffer<T> {
@@ -70,86 +108,51 @@ impl<T: Send> DerefMut for Buffer<T> {
 impl<T: Send> Drop for Buffer<T> {
     fn drop(&mut self) {
         if self.pooled {
-            pool().put(std::mem::take(&mut self.memory));
+            recycle::put(std::mem::take(&mut self.memory));
         }
     }
 }
 
-/// Idle memory, oldest first, and the byte counts that bound it.
-struct Pool {
-    idle: Vec<(usize, Box<dyn Any + Send>)>,
-    idle_bytes: usize,
-    used_bytes: usize,
-    peak_used_bytes: usize,
+/// Working space that returns to its own thread, in whose cache it probably still is.
+pub(crate) struct Scratch {
+    buffer: Buffer<f32>,
+    len: usize,
 }
 
-fn pool() -> MutexGuard<'static, Pool> {
-    static POOL: Mutex<Pool> = Mutex::new(Pool::new());
-    POOL.lock().unwrap_or_else(PoisonError::into_inner)
+thread_local! {
+    static SPARE: RefCell<Vec<Buffer<f32>>> = const { RefCell::new(Vec::new()) };
 }
 
-impl Pool {
-    const fn new() -> Self {
-        Self { idle: Vec::new(), idle_bytes: 0, used_bytes: 0, peak_used_bytes: 0 }
-    }
-
-    /// The latest vector of this length, which is the likeliest to be in cache still.
-    fn take<T: 'static>(&mut self, len: usize) -> Option<Vec<T>> {
-        let bytes = len * size_of::<T>();
-        self.used_bytes += bytes;
-        self.peak_used_bytes = self.peak_used_bytes.max(self.used_bytes);
-        match self.idle.iter().rposition(|(size, memory)| *size == bytes && memory.is::<Vec<T>>()) {
-            Some(position) => self.remove(position).downcast().ok().map(|memory| *memory),
-            None => {
-                self.make_room();
-                None
-            }
-        }
-    }
-
-    fn put<T: Send + 'static>(&mut self, memory: Vec<T>) {
-        let bytes = size_of_val(memory.as_slice());
-        self.used_bytes -= bytes;
-        self.idle_bytes += bytes;
-        self.idle.push((bytes, Box::new(memory)));
-    }
-
-    /// Frees old buffers until we hold little more than the program has ever needed at once.
-    fn make_room(&mut self) {
-        let allowed = self.peak_used_bytes + (self.peak_used_bytes / 2).clamp(8 << 20, 128 << 20);
-        while self.used_bytes + self.idle_bytes > allowed {
-            self.remove(0);
-        }
-    }
-
-    fn remove(&mut self, position: usize) -> Box<dyn Any + Send> {
-        let (bytes, memory) = self.idle.remove(position);
-        self.idle_bytes -= bytes;
-        memory
+impl Scratch {
+    /// It holds leftovers, as a dirty buffer does.
+    pub(crate) fn new(len: usize) -> Scratch {
+        let spare = SPARE.try_with(|spare| spare.borrow_mut().pop()).ok().flatten();
+        let mut buffer =
+            spare.filter(|spare| spare.len() >= len).unwrap_or_else(|| Buffer::allocate(len));
+        buffer.poison(len);
+        Scratch { buffer, len }
     }
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
+impl Deref for Scratch {
+    type Target = [f32];
 
-    #[test]
-    fn memory_is_reused_for_the_same_type_and_length_only() {
-        let mut pool = Pool::new();
-        assert!(pool.take::<f64>(100).is_none());
-        pool.put(vec![7.0f64; 100]);
-        assert!(pool.take::<i64>(100).is_none());
-        assert!(pool.take::<f64>(101).is_none());
-        assert_eq!(pool.take::<f64>(100), Some(vec![7.0; 100]));
+    fn deref(&self) -> &[f32] {
+        &self.buffer[..self.len]
     }
+}
 
-    #[test]
-    fn ever_changing_sizes_do_not_pile_up() {
-        let mut pool = Pool::new();
-        for len in (1 << 20..).take(100) {
-            let memory = pool.take::<u8>(len).unwrap_or_else(|| vec![0; len]);
-            pool.put(memory);
+impl DerefMut for Scratch {
+    fn deref_mut(&mut self) -> &mut [f32] {
+        &mut self.buffer[..self.len]
+    }
+}
+
+impl Drop for Scratch {
+    fn drop(&mut self) {
+        // What is larger than a cache gains nothing by staying, and goes back to the pool.
+        if self.buffer.len() <= 1 << 19 {
+            _ = SPARE.try_with(|spare| spare.borrow_mut().push(std::mem::take(&mut self.buffer)));
         }
-        assert!(pool.idle_bytes < 10 << 20);
     }
 }

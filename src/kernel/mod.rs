@@ -13,11 +13,14 @@ pub(crate) mod normalize;
 pub(crate) mod number;
 pub(crate) mod parallel;
 pub(crate) mod pool;
+mod recycle;
 pub(crate) mod reduce;
+pub(crate) mod settings;
 pub(crate) mod simd;
 pub(crate) mod softmax;
 mod team;
 pub(crate) mod unfold;
+pub(crate) mod vector;
 
 #[cfg(test)]
 mod tests;

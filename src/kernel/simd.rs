@@ -1,17 +1,5 @@
 //! Chooses instructions at run time, so that one plain build is fast on every CPU.
 
-/// Whether the AVX2 paths are in use. `FORGE_PORTABLE=1` turns them off, to test the others.
-#[cfg(target_arch = "x86_64")]
-#[inline]
-pub(crate) fn has_avx2() -> bool {
-    static AVX2: std::sync::LazyLock<bool> = std::sync::LazyLock::new(|| {
-        std::env::var_os("FORGE_PORTABLE").is_none_or(|value| value != "1")
-            && is_x86_feature_detected!("avx2")
-            && is_x86_feature_detected!("fma")
-    });
-    *AVX2
-}
-
 /// Compiles a block twice, for AVX2 and for any CPU, and runs the version that fits.
 ///
 /// Only code inlined into the block gains, hence the `#[inline(always)]` on the kernels. Rust
@@ -26,12 +14,12 @@ pub(crate) use vectorized;
 #[inline(always)]
 pub(crate) fn dispatch<R>(body: impl FnOnce() -> R) -> R {
     #[cfg(target_arch = "x86_64")]
-    if has_avx2() {
+    if super::settings::instructions() != super::settings::Instructions::Portable {
         #[target_feature(enable = "avx2,fma")]
         fn with_avx2<R>(body: impl FnOnce() -> R) -> R {
             body()
         }
-        // SAFETY: the CPU has both features: `has_avx2` asked it.
+        // SAFETY: the CPU has both features: `instructions` asked it.
         return unsafe { with_avx2(body) };
     }
     body()

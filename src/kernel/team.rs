@@ -37,18 +37,30 @@ pub(crate) fn run(count: usize, task: &(dyn Fn(usize) + Sync)) {
         return (0..count).for_each(task);
     }
     let job = Job::new(count, threads, task);
-    JOB.store(ptr::from_ref(&job).cast_mut().cast(), SeqCst);
-    JOBS_POSTED.fetch_add(1, SeqCst);
-    for _ in HELPERS_AWAKE.load(SeqCst)..threads - 1 {
-        HELPERS_AWAKE.fetch_add(1, SeqCst);
-        rayon::spawn(help);
+    {
+        // Made after the job, so it is dropped before the job is, even by a panic.
+        let _close = CloseJob;
+        JOB.store(ptr::from_ref(&job).cast_mut().cast(), SeqCst);
+        JOBS_POSTED.fetch_add(1, SeqCst);
+        for _ in HELPERS_AWAKE.load(SeqCst)..threads - 1 {
+            HELPERS_AWAKE.fetch_add(1, SeqCst);
+            rayon::spawn(help);
+        }
+        job.work(0);
     }
-    job.work(0);
-    JOB.store(ptr::null_mut(), SeqCst);
-    wait_for_helpers();
-    TAKEN.store(false, SeqCst);
     if let Ok(Some(payload)) = job.panic.into_inner() {
         panic::resume_unwind(payload);
+    }
+}
+
+/// When dropped, withdraws the open job, waits until no helper can be using it, and frees the team.
+struct CloseJob;
+
+impl Drop for CloseJob {
+    fn drop(&mut self) {
+        JOB.store(ptr::null_mut(), SeqCst);
+        wait_for_helpers();
+        TAKEN.store(false, SeqCst);
     }
 }
 
@@ -62,11 +74,11 @@ fn help() {
         }
         seen = posted;
         HELPERS_INSIDE.fetch_add(1, SeqCst);
-        // SAFETY: `run` keeps its job alive until it has cleared `JOB` and then seen no helper
-        // inside, and it cannot unwind before that, as `work` catches panics. We were counted
-        // before this load, so either we read null or `run` waits for us. `Job` is `Sync`.
+        // SAFETY: whether `run` returns or unwinds, its job lives until `CloseJob` has cleared
+        // `JOB` and then seen no helper inside. We were counted before this load, so either we
+        // read null or `CloseJob` waits for us. `Job` is `Sync`.
         if let Some(job) = unsafe { JOB.load(SeqCst).as_ref() } {
-            job.work(job.next_seat.fetch_add(1, Relaxed));
+            job.work(job.next_thread.fetch_add(1, Relaxed));
         }
         HELPERS_INSIDE.fetch_sub(1, SeqCst);
         idle_since = Instant::now();
@@ -84,26 +96,47 @@ fn wait_for_helpers() {
 
 struct Job<'a> {
     task: &'a (dyn Fn(usize) + Sync),
-    /// For each seat, its next task and the end of its share. A thread tends to get the same part
-    /// of the data from op to op, and finds it in its own cache.
-    shares: Vec<(AtomicUsize, usize)>,
-    next_seat: AtomicUsize,
+    /// One for each thread. A thread tends to get the same part of the data from op to op, and
+    /// finds it in its own cache.
+    queues: Vec<Queue>,
+    /// The number of the next helper to arrive. The caller is thread 0.
+    next_thread: AtomicUsize,
     panic: Mutex<Option<Box<dyn Any + Send>>>,
 }
 
+/// The tasks from `next` up to `end`. It has a cache line to itself, so threads do not slow each
+/// other by counting.
+#[repr(align(64))]
+struct Queue {
+    next: AtomicUsize,
+    end: usize,
+}
+
+impl Queue {
+    /// A task that no other thread will be given.
+    fn pop(&self) -> Option<usize> {
+        let task = self.next.fetch_add(1, Relaxed);
+        (task < self.end).then_some(task)
+    }
+}
+
 impl<'a> Job<'a> {
-    fn new(count: usize, seats: usize, task: &'a (dyn Fn(usize) + Sync)) -> Self {
-        let share = |seat| (AtomicUsize::new(seat * count / seats), (seat + 1) * count / seats);
-        let shares = (0..seats).map(share).collect();
-        Self { task, shares, next_seat: AtomicUsize::new(1), panic: Mutex::new(None) }
+    fn new(count: usize, threads: usize, task: &'a (dyn Fn(usize) + Sync)) -> Self {
+        let first_task = |thread| thread * count / threads;
+        let queues = (0..threads)
+            .map(|thread| Queue { next: first_task(thread).into(), end: first_task(thread + 1) })
+            .collect();
+        Self { task, queues, next_thread: AtomicUsize::new(1), panic: Mutex::new(None) }
     }
 
-    /// Does this seat's share, and then whatever is left of the others'.
-    fn work(&self, seat: usize) {
+    /// Empties this thread's queue, and then steals what is left in each of the others.
+    fn work(&self, thread: usize) {
         let outcome = panic::catch_unwind(AssertUnwindSafe(|| {
-            for (next, end) in self.shares.iter().cycle().skip(seat).take(self.shares.len()) {
-                let claims = std::iter::repeat_with(|| next.fetch_add(1, Relaxed));
-                claims.take_while(|i| i < end).for_each(self.task);
+            for distance in 0..self.queues.len() {
+                let queue = &self.queues[(thread + distance) % self.queues.len()];
+                while let Some(task) = queue.pop() {
+                    (self.task)(task);
+                }
             }
         }));
         if let (Err(payload), Ok(mut panic)) = (outcome, self.panic.lock()) {

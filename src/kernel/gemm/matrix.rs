@@ -6,11 +6,11 @@ use std::ops::Range;
 /// A matrix with any strides, so a transpose costs nothing. Every element lies inside `data`.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Matrix<'a, T> {
-    pub(super) data: &'a [T],
-    pub(super) rows: usize,
-    pub(super) cols: usize,
-    pub(super) row_stride: usize,
-    pub(super) col_stride: usize,
+    pub(crate) data: &'a [T],
+    pub(crate) rows: usize,
+    pub(crate) cols: usize,
+    pub(crate) row_stride: usize,
+    pub(crate) col_stride: usize,
 }
 
 fn assert_fits(len: usize, [rows, cols]: [usize; 2], [row_stride, col_stride]: [usize; 2]) {
@@ -79,14 +79,25 @@ impl<'a, T> MatrixMut<'a, T> {
         Self::strided(data, rows, cols, cols)
     }
 
-    pub(super) fn row(&mut self, i: usize) -> &mut [T] {
+    pub(crate) fn shape(&self) -> [usize; 2] {
+        [self.rows, self.cols]
+    }
+
+    #[inline(always)]
+    pub(crate) fn row(&mut self, i: usize) -> &mut [T] {
         assert!(i < self.rows && self.cols > 0);
         // SAFETY: row `i` exists, so its `cols` elements are in bounds, and are ours alone.
         unsafe { std::slice::from_raw_parts_mut(self.start.add(i * self.row_stride), self.cols) }
     }
 
+    /// Some of the columns, of every row.
+    pub(crate) fn columns(&mut self, cols: Range<usize>) -> MatrixMut<'_, T> {
+        assert!(cols.start <= cols.end && cols.end <= self.cols);
+        MatrixMut { start: self.start.wrapping_add(cols.start), cols: cols.len(), ..*self }
+    }
+
     /// Cuts the matrix into a grid of disjoint blocks, each with its first row and column.
-    pub(super) fn into_blocks(self, [height, width]: [usize; 2]) -> Vec<([usize; 2], Self)> {
+    pub(crate) fn into_blocks(self, [height, width]: [usize; 2]) -> Vec<([usize; 2], Self)> {
         let mut blocks = Vec::new();
         for i in (0..self.rows).step_by(height) {
             for j in (0..self.cols).step_by(width) {

@@ -1,6 +1,7 @@
 use super::*;
+use crate::kernel::vector::{Vector, for_each_vector};
 
-const SHAPES: [[usize; 3]; 12] = [
+const SHAPES: [[usize; 3]; 14] = [
     [0, 3, 2],
     [2, 0, 3],
     [2, 3, 0],
@@ -13,6 +14,8 @@ const SHAPES: [[usize; 3]; 12] = [
     [20, 31, 273],
     [67, 530, 24],
     [100, 2, 1],
+    [7, 5, 113],
+    [56, 3, 81],
 ];
 
 /// Row-major, column-major, padded, spread out and broadcast.
@@ -27,7 +30,7 @@ fn values<T: Float>([rows, cols]: [usize; 2], strides: [usize; 2], unit: f64) ->
 }
 
 /// Small integers are exact in any order of summation, so the results must be equal.
-fn matches_plain<T: Gemm + std::fmt::Debug>() {
+fn matches_plain<T: Gemm + std::fmt::Debug>(choose: fn(&Matrix<T>, &Matrix<T>) -> Routine<T>) {
     for [m, k, n] in SHAPES {
         for (a_strides, b_strides) in
             strides(m, k).into_iter().flat_map(|a| strides(k, n).map(|b| (a, b)))
@@ -38,11 +41,16 @@ fn matches_plain<T: Gemm + std::fmt::Debug>() {
             let mut product = vec![T::ZERO; m * n];
             plain_matmul(a, b, &mut product);
 
-            for (write, kept) in [(Write::Over, T::ZERO), (Write::Add, T::ONE)] {
+            let bias: Vec<T> = (0..n).map(|j| T::of(j as f64)).collect();
+            for (write, bias) in [(Write::Over, &[][..]), (Write::Over, &bias), (Write::Add, &[])] {
+                let kept = if write == Write::Add { T::ONE } else { T::ZERO };
                 let mut expected = vec![T::ONE; m * (n + 1)];
                 let mut actual = expected.clone();
-                (0..m * n).for_each(|i| expected[i + i / n] = product[i] + kept);
-                gemm(a, b, MatrixMut::strided(&mut actual, m, n, n + 1), write);
+                (0..m * n).for_each(|i| {
+                    expected[i + i / n] = product[i] + *bias.get(i % n).unwrap_or(&kept)
+                });
+                let c = MatrixMut::strided(&mut actual, m, n, n + 1);
+                split(a, b, bias, c, write, choose(&a, &b), 2);
                 assert_eq!(actual, expected, "{m}x{k}x{n}, strides {a_strides:?} {b_strides:?}");
             }
         }
@@ -51,12 +59,29 @@ fn matches_plain<T: Gemm + std::fmt::Debug>() {
 
 #[test]
 fn f32_matches_the_plain_product() {
-    matches_plain::<f32>();
+    matches_plain(f32::routine);
+}
+
+#[test]
+fn the_tiles_of_every_vector_type_match_the_plain_product() {
+    fn check<V: Vector>() {
+        matches_plain(|a, b| match (a.rows <= thin::FEW_ROWS, b.row_stride, b.col_stride) {
+            (true, 1, _) if a.col_stride == 1 => thin::by_dot_products::<V>,
+            (true, _, 1) => thin::by_scaled_rows::<V>,
+            _ => blocked::product::<V>,
+        });
+    }
+    for_each_vector!(check());
+}
+
+#[test]
+fn the_ladder_matches_the_plain_product() {
+    matches_plain(|_, _| by_ladder);
 }
 
 #[test]
 fn f64_matches_the_plain_product() {
-    matches_plain::<f64>();
+    matches_plain(f64::routine);
 }
 
 #[test]
@@ -66,7 +91,8 @@ fn the_bits_do_not_depend_on_the_number_of_parts() {
         let in_parts = |parts| {
             let (a, b) = (Matrix::row_major(&a, m, k), Matrix::row_major(&b, k, n));
             let mut c = vec![0.0; m * n];
-            split(a, b, MatrixMut::row_major(&mut c, m, n), Write::Over, f32::by_tiles, parts);
+            let out = MatrixMut::row_major(&mut c, m, n);
+            split(a, b, &[], out, Write::Over, f32::routine(&a, &b), parts);
             c
         };
         assert!([2, 3, 8].into_iter().all(|parts| in_parts(parts) == in_parts(1)));

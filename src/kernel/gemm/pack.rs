@@ -1,0 +1,92 @@
+//! Copies the right side of a product into the order in which a tile reads it.
+
+use std::marker::PhantomData;
+use std::ops::Range;
+
+use super::Matrix;
+use crate::kernel::vector::{MAX_LANES, Vector, compiled_for, prefetch};
+
+/// A `depth × cols` matrix as panels of columns, one after another, each of them row-major.
+///
+/// A panel is as wide as a tile. The last may be narrower, and is padded to whole vectors.
+#[derive(Clone, Copy)]
+pub(crate) struct Panels<'a, V> {
+    pub(super) data: &'a [f32],
+    pub(super) depth: usize,
+    pub(super) cols: usize,
+    vector: PhantomData<V>,
+}
+
+impl<'a, V: Vector> Panels<'a, V> {
+    /// A tile of 6 rows by this many vectors leaves registers for a line of the panel, and one more.
+    pub(super) const VECTORS: usize = if V::REGISTERS >= 32 { 4 } else { 2 };
+    /// The columns of a whole panel.
+    pub(crate) const WIDTH: usize = Self::VECTORS * V::LANES;
+
+    /// How many floats the panels of a matrix take.
+    pub(crate) fn size(depth: usize, cols: usize) -> usize {
+        depth * cols.next_multiple_of(V::LANES)
+    }
+
+    /// Views `data`, which is in this order already.
+    pub(crate) fn new(data: &'a [f32], depth: usize, cols: usize) -> Self {
+        Self { data: &data[..Self::size(depth, cols)], depth, cols, vector: PhantomData }
+    }
+
+    /// Packs `b`, which is not empty, into `space`.
+    pub(crate) fn pack(b: Matrix<f32>, space: &'a mut [f32]) -> Self {
+        let panels = space[..Self::size(b.rows, b.cols)].chunks_mut(b.rows * Self::WIDTH);
+        for (first, panel) in (0..).step_by(Self::WIDTH).zip(panels) {
+            let from = b.block(0..b.rows, first..b.cols.min(first + Self::WIDTH));
+            let width = from.cols.next_multiple_of(V::LANES);
+            match (from.row_stride, from.col_stride) {
+                (_, 1) => copy_rows::<V>(from, panel, width),
+                (1, _) => transpose::<V>(from.t(), panel, |p| p * width..(p + 1) * width),
+                _ => {
+                    for (p, line) in panel.chunks_exact_mut(width).enumerate() {
+                        line.fill(0.0);
+                        (0..from.cols).for_each(|j| line[j] = from.at(p, j));
+                    }
+                }
+            }
+        }
+        Self::new(space, b.rows, b.cols)
+    }
+}
+
+fn copy_rows<V: Vector>(from: Matrix<f32>, panel: &mut [f32], width: usize) {
+    compiled_for!(V => for (p, line) in panel.chunks_exact_mut(width).enumerate() {
+        let row = &from.data[p * from.row_stride..][..from.cols];
+        for (values, to) in row.chunks(V::LANES).zip(line.chunks_exact_mut(V::LANES)) {
+            prefetch(values.as_ptr().wrapping_add(from.row_stride.wrapping_mul(8)));
+            V::load(values).store(to);
+        }
+    });
+}
+
+/// Writes each column `j` of `from`, whose rows are contiguous, to `to[place(j)]`.
+///
+/// A place may be longer than a column, up to a whole number of vectors. It is padded with zeros.
+pub(crate) fn transpose<V: Vector>(
+    from: Matrix<f32>,
+    to: &mut [f32],
+    place: impl Fn(usize) -> Range<usize>,
+) {
+    compiled_for!(V => for top in (0..from.rows).step_by(V::LANES) {
+        for left in (0..from.cols).step_by(V::LANES) {
+            let (rows, cols) = (V::LANES.min(from.rows - top), V::LANES.min(from.cols - left));
+            let corner = &from.data[top * from.row_stride + left..];
+            let mut square = [V::splat(0.0); MAX_LANES];
+            for (i, vector) in square[..rows].iter_mut().enumerate() {
+                let row = &corner[i * from.row_stride..][..cols];
+                prefetch(row.as_ptr().wrapping_add(48));
+                *vector = V::load(row);
+            }
+            V::transpose(&mut square);
+            for (j, vector) in square[..cols].iter().enumerate() {
+                let place = place(left + j);
+                vector.store(&mut to[place.start + top..place.end]);
+            }
+        }
+    });
+}
