@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use super::Error;
+use super::collate::{collate, or_panic};
 use crate::array::{Array, Generator};
 
 /// Numbered examples, each an input and its label.
@@ -14,9 +16,19 @@ pub trait Dataset {
 
     /// Several examples, stacked along a new first dim. Override it to be faster, or to pad them.
     fn batch(&self, indices: &[usize]) -> (Array, Array) {
-        let (inputs, labels): (Vec<_>, Vec<_>) =
-            indices.iter().map(|&index| self.get(index)).unzip();
-        (Array::stack(&inputs, 0), Array::stack(&labels, 0))
+        or_panic(collate(indices, &|index| Ok(self.get(index)), &|index| self.example_name(index)))
+    }
+
+    /// [`batch`](Self::batch), or why an example could not be read. Loaders call this one.
+    ///
+    /// The easy way to a dataset that can fail is [`FnDataset`](super::FnDataset).
+    fn try_batch(&self, indices: &[usize]) -> Result<(Array, Array), Error> {
+        Ok(self.batch(indices))
+    }
+
+    /// What messages call an example, such as the name of its file.
+    fn example_name(&self, index: usize) -> String {
+        format!("example {index}")
     }
 
     /// Whether there are no examples.
@@ -37,6 +49,14 @@ impl<D: Dataset + ?Sized> Dataset for &D {
 
     fn batch(&self, indices: &[usize]) -> (Array, Array) {
         D::batch(self, indices)
+    }
+
+    fn try_batch(&self, indices: &[usize]) -> Result<(Array, Array), Error> {
+        D::try_batch(self, indices)
+    }
+
+    fn example_name(&self, index: usize) -> String {
+        D::example_name(self, index)
     }
 }
 
@@ -113,6 +133,10 @@ impl<D: Dataset> Subset<D> {
     pub fn indices(&self) -> &[usize] {
         &self.indices
     }
+
+    fn in_whole(&self, indices: &[usize]) -> Vec<usize> {
+        indices.iter().map(|&index| self.indices[index]).collect()
+    }
 }
 
 impl<D: Dataset> Dataset for Subset<D> {
@@ -125,11 +149,19 @@ impl<D: Dataset> Dataset for Subset<D> {
     }
 
     fn batch(&self, indices: &[usize]) -> (Array, Array) {
-        self.dataset.batch(&indices.iter().map(|&index| self.indices[index]).collect::<Vec<_>>())
+        self.dataset.batch(&self.in_whole(indices))
+    }
+
+    fn try_batch(&self, indices: &[usize]) -> Result<(Array, Array), Error> {
+        self.dataset.try_batch(&self.in_whole(indices))
+    }
+
+    fn example_name(&self, index: usize) -> String {
+        self.dataset.example_name(self.indices[index])
     }
 }
 
-/// Deals a dataset's examples at random into parts of the given lengths, which must use them all.
+/// Divides a dataset's examples at random into parts of the given lengths, which must use them all.
 ///
 /// ```
 /// use forge::data::random_split;

@@ -39,4 +39,13 @@ pub enum Error {
         /// What went wrong.
         cause: String,
     },
+    /// An example could not be made, or does not fit its batch.
+    #[error("cannot load {name}: {cause}")]
+    #[non_exhaustive]
+    Example {
+        /// Its [name](super::Dataset::example_name).
+        name: String,
+        /// What went wrong.
+        cause: String,
+    },
 }

@@ -1,8 +1,11 @@
 //! Serving a dataset in batches.
 
-use super::{Dataset, TensorDataset};
+use super::batches::Batches;
+use super::part::Shard;
+use super::workers::Workers;
+use super::{Dataset, Error, TensorDataset};
 use crate::array::{Array, Generator, default_generator};
-use crate::autograd::{Tensor, watch};
+use crate::autograd::Tensor;
 
 /// Serves a dataset in batches of inputs and labels. Each loop over it is one epoch.
 ///
@@ -20,6 +23,8 @@ pub struct DataLoader<D = TensorDataset> {
     shuffle: bool,
     drop_last: bool,
     generator: Option<Generator>,
+    shard: Shard,
+    workers: Option<Workers>,
 }
 
 impl DataLoader {
@@ -39,7 +44,15 @@ impl<D: Dataset> DataLoader<D> {
     #[track_caller]
     pub fn new(dataset: D, batch_size: usize) -> Self {
         assert!(batch_size > 0, "DataLoader: the batch size must be at least 1");
-        Self { dataset, batch_size, shuffle: false, drop_last: false, generator: None }
+        Self {
+            dataset,
+            batch_size,
+            shuffle: false,
+            drop_last: false,
+            generator: None,
+            shard: Shard::WHOLE,
+            workers: None,
+        }
     }
 
     /// Whether each epoch has a new random order.
@@ -55,6 +68,32 @@ impl<D: Dataset> DataLoader<D> {
     /// Shuffles with `generator`, rather than with the running thread's default one.
     pub fn generator(self, generator: &Generator) -> Self {
         Self { generator: Some(generator.clone()), ..self }
+    }
+
+    /// Loads batches ahead on `count` threads, which share a clone of the dataset. With 0, each
+    /// batch is loaded when it is asked for.
+    ///
+    /// The batches are the same at any count, and so is what the dataset draws from the default
+    /// generator to augment them.
+    pub fn num_workers(self, count: usize) -> Self
+    where
+        D: Clone + Send + Sync + 'static,
+    {
+        Self { workers: (count > 0).then(|| Workers::new(self.dataset.clone(), count)), ..self }
+    }
+
+    /// Serves only the part of each batch that falls to `rank`, one of `world_size` processes that
+    /// train together. They must all shuffle from the same seed.
+    ///
+    /// Together the parts are the batch that one process would get: no example is dropped or
+    /// repeated. So their sizes may differ by one, and a part of the last batch may be empty.
+    #[track_caller]
+    pub fn shard(self, rank: usize, world_size: usize) -> Self {
+        assert!(
+            rank < world_size,
+            "DataLoader: there is no rank {rank} among {world_size} processes"
+        );
+        Self { shard: Shard { rank, world_size }, ..self }
     }
 
     /// The dataset.
@@ -77,10 +116,41 @@ impl<D: Dataset> DataLoader<D> {
         self.len() == 0
     }
 
-    /// The batches of a new epoch.
+    /// The batches of a new epoch. An example that cannot be loaded is a panic that names it.
     pub fn iter(&self) -> Batches<'_, D> {
         let generator = self.generator.clone().unwrap_or_else(default_generator);
-        Batches { dataset: &self.dataset, batches: self.plan_epoch(&generator).into_iter() }
+        let parts = self.shard.parts(self.plan_epoch(&generator));
+        Batches::new(&self.dataset, parts, generator, self.workers.as_ref())
+    }
+
+    /// The batches of a new epoch, with an error in place of each that cannot be loaded.
+    pub fn try_iter(&self) -> impl Iterator<Item = Result<(Tensor, Tensor), Error>> {
+        let mut batches = self.iter();
+        std::iter::from_fn(move || batches.try_next())
+    }
+
+    /// Gives `epoch` the batches of a new epoch. They end early at one that cannot be loaded, and
+    /// its error is returned.
+    ///
+    /// ```
+    /// use forge::prelude::*;
+    /// use forge::train::evaluate;
+    ///
+    /// let loader = DataLoader::from_arrays(Array::zeros(&[10, 3]), Array::arange(0, 10), 4);
+    /// let model = Linear::new(3, 10);
+    /// let metrics = loader.try_epoch(|batches| evaluate(&model, batches))?;
+    /// assert_eq!(metrics.accuracy, 0.1);
+    /// # Ok::<(), forge::data::Error>(())
+    /// ```
+    pub fn try_epoch<R>(
+        &self,
+        epoch: impl FnOnce(&mut dyn Iterator<Item = (Tensor, Tensor)>) -> R,
+    ) -> Result<R, Error> {
+        let mut failure = None;
+        let batches =
+            self.try_iter().map_while(|batch| batch.map_err(|error| failure = Some(error)).ok());
+        let result = epoch(&mut batches.fuse());
+        failure.map_or(Ok(result), Err)
     }
 
     /// The indices of the examples in each of the `self.len()` batches of a new epoch.
@@ -99,30 +169,6 @@ impl<D: Dataset> DataLoader<D> {
         order.chunks(self.batch_size).take(self.len()).map(<[usize]>::to_vec).collect()
     }
 }
-
-/// One epoch of a [`DataLoader`].
-pub struct Batches<'a, D> {
-    dataset: &'a D,
-    batches: std::vec::IntoIter<Vec<usize>>,
-}
-
-impl<D: Dataset> Iterator for Batches<'_, D> {
-    type Item = (Tensor, Tensor);
-
-    #[track_caller]
-    fn next(&mut self) -> Option<(Tensor, Tensor)> {
-        let (inputs, labels) = self.dataset.batch(&self.batches.next()?);
-        let (inputs, labels) = (Tensor::new(inputs), Tensor::new(labels));
-        watch::report_work("batch", &[&inputs, &labels]);
-        Some((inputs, labels))
-    }
-
-    fn size_hint(&self) -> (usize, Option<usize>) {
-        self.batches.size_hint()
-    }
-}
-
-impl<D: Dataset> ExactSizeIterator for Batches<'_, D> {}
 
 impl<'a, D: Dataset> IntoIterator for &'a DataLoader<D> {
     type Item = (Tensor, Tensor);

@@ -6,6 +6,7 @@ use std::path::Path;
 use indexmap::IndexMap;
 
 use super::svg::save_text;
+use crate::files::check_extension;
 
 /// Named figures, such as losses, recorded as training goes on. [`curves`](super::curves) draws them.
 ///
@@ -68,6 +69,7 @@ impl History {
 
     /// Writes a `.csv` file.
     pub fn save(&self, path: impl AsRef<Path>) -> io::Result<()> {
+        check_extension(&path, &["csv"])?;
         save_text(path, &self.to_csv())
     }
 }

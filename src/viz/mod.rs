@@ -6,6 +6,8 @@
 mod classifier;
 mod curves;
 mod graph;
+#[cfg(feature = "vision")]
+mod grid;
 mod history;
 mod pixels;
 mod report;
@@ -16,6 +18,8 @@ mod weights;
 pub use classifier::{confusion_matrix, worst_mistakes};
 pub use curves::curves;
 pub use graph::Graph;
+#[cfg(feature = "vision")]
+pub use grid::{make_grid, save_image};
 pub use history::History;
 pub use report::Report;
 pub use svg::Picture;

@@ -6,6 +6,7 @@ use std::path::Path;
 use super::Picture;
 use super::svg::save_text;
 use super::text::escape;
+use crate::files::check_extension;
 
 const STYLE: &str = "
 body { margin: 0; background: #f1f5f9; color: #1f2937; font: 15px/1.5 system-ui, sans-serif }
@@ -83,6 +84,7 @@ impl Report {
 
     /// Writes an `.html` file.
     pub fn save(&self, path: impl AsRef<Path>) -> io::Result<()> {
+        check_extension(&path, &["html", "htm"])?;
         save_text(path, &self.to_html())
     }
 }

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::{fmt, io};
 
 use super::text::escape;
-use crate::files::write_atomically;
+use crate::files::{check_extension, write_atomically};
 
 pub(super) const INK: &str = "#1f2937";
 pub(super) const MUTED: &str = "#64748b";
@@ -21,8 +21,10 @@ const FONT: &str = r#"font-family="ui-monospace,Menlo,Consolas,monospace" font-s
 pub struct Picture(String);
 
 impl Picture {
-    /// Writes an `.svg` file.
+    /// Writes an `.svg` file. The name of another format, such as `.png`, is an error.
     pub fn save(&self, path: impl AsRef<Path>) -> io::Result<()> {
+        // A browser shows an SVG image as a page too.
+        check_extension(&path, &["svg", "html", "htm"])?;
         save_text(path, &self.0)
     }
 }

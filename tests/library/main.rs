@@ -11,6 +11,7 @@ mod graph;
 mod images;
 mod int8;
 mod layers;
+mod loading;
 mod lora;
 mod losses;
 mod messages;
@@ -21,10 +22,14 @@ mod properties;
 mod random;
 mod recurrent;
 mod reductions;
+#[cfg(feature = "csv")]
+mod tables;
 mod threads;
 #[path = "../../examples/tour.rs"]
 mod tour;
 mod views;
+#[cfg(feature = "vision")]
+mod vision;
 
 mod attention;
 mod decoding;
