@@ -74,7 +74,7 @@ fn train(flags: Flags) -> Result<()> {
     let (train, test) = mnist::digits(&flags.data, flags.limit)?;
     let mut run = plan(&flags, &train, &test)?;
     let train = DataLoader::new(train, flags.batch_size).shuffle(true);
-    let test = DataLoader::new(test, 250);
+    let test = DataLoader::new(test, flags.batch_size);
 
     manual_seed(flags.seed);
     let model = Cnn::new(flags.hidden, 10);

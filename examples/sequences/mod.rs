@@ -3,9 +3,7 @@
 // Each example compiles this module for itself, and uses only a part of it.
 #![allow(dead_code)]
 
-pub mod numbers;
 pub mod trainer;
-pub mod translation;
 
 use anyhow::{Context, Result};
 use forge::prelude::*;

@@ -4,10 +4,10 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use forge::models::TranslatorConfig;
+use forge::program::read_text;
 use serde::Deserialize;
 
-use crate::hub::published;
-use crate::vocabulary::Kind;
+use super::vocabulary::Kind;
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -24,7 +24,7 @@ pub struct Model {
     pub heads: usize,
     layers: usize,
     d_ff: usize,
-    dropout: f64,
+    pub dropout: f64,
     pub folder: PathBuf,
     pub preload: Option<String>,
 }
@@ -87,15 +87,17 @@ impl Default for Dataset {
 
 impl Config {
     pub fn read(path: &Path) -> Result<Config> {
-        published::read(path, |yaml| {
-            let config = serde_saphyr::from_str::<Option<Config>>(yaml).map_err(|error| {
-                let number = error.location().map_or(0, |place| place.line() as usize);
-                let line = yaml.lines().nth(number.wrapping_sub(1)).unwrap_or_default();
-                anyhow!("{}: {:?}", error.without_snippet(), line.trim())
-            })?;
-            let config = config.context("it is empty")?;
-            config.check().map(|()| config)
-        })
+        Config::parse(&read_text(path)?).with_context(|| format!("cannot use {}", path.display()))
+    }
+
+    fn parse(yaml: &str) -> Result<Config> {
+        let config = serde_saphyr::from_str::<Option<Config>>(yaml).map_err(|error| {
+            let number = error.location().map_or(0, |place| place.line() as usize);
+            let line = yaml.lines().nth(number.wrapping_sub(1)).unwrap_or_default();
+            anyhow!("{}: {:?}", error.without_snippet(), line.trim())
+        })?;
+        let config = config.context("it is empty")?;
+        config.check().map(|()| config)
     }
 
     fn check(&self) -> Result<()> {
@@ -138,6 +140,13 @@ impl Config {
 }
 
 impl Model {
+    /// Roughly how many parameters it has, when the two vocabularies have so many `tokens` in all.
+    pub fn parameters(&self, tokens: usize) -> usize {
+        // An encoder layer and a decoder layer have three attentions and two feed-forward networks.
+        let layer = 3 * 4 * self.d_model.pow(2) + 2 * 2 * self.d_model * self.d_ff;
+        self.layers * layer + tokens * self.d_model
+    }
+
     pub fn sizes(&self, source_vocab_size: usize, target_vocab_size: usize) -> TranslatorConfig {
         let mut sizes = TranslatorConfig::new(source_vocab_size, target_vocab_size);
         (sizes.d_model, sizes.nhead, sizes.num_layers) = (self.d_model, self.heads, self.layers);

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Error, Result, ensure};
+use forge::program::read_text;
 use tokenizers::models::bpe::{BPE, BpeTrainer};
 use tokenizers::models::wordlevel::{WordLevel, WordLevelTrainer};
 use tokenizers::models::{ModelWrapper, TrainerWrapper};
@@ -12,7 +13,10 @@ use tokenizers::pre_tokenizers::punctuation::Punctuation;
 use tokenizers::pre_tokenizers::sequence::Sequence;
 use tokenizers::{AddedToken, Tokenizer};
 
-use crate::sequences::translation::{SPECIAL_TOKENS, UNKNOWN};
+use crate::translation::{self, SPECIAL_TOKENS};
+
+/// The id of `<unk>`.
+pub const UNKNOWN: i64 = 3;
 
 #[derive(Clone, Copy, PartialEq, serde::Deserialize)]
 pub enum Kind {
@@ -25,7 +29,7 @@ pub enum Kind {
 }
 
 pub struct Vocabulary {
-    path: PathBuf,
+    pub path: PathBuf,
     kind: Kind,
 }
 
@@ -35,7 +39,12 @@ impl Vocabulary {
     }
 
     pub fn load(&self) -> Result<Tokenizer> {
-        let (mut tokenizer, path) = (crate::hub::tokenizer::load(&self.path)?, self.path.display());
+        let path = self.path.display();
+        let mut tokenizer = Tokenizer::from_bytes(read_text(&self.path)?)
+            .map_err(Error::from_boxed)
+            .with_context(|| format!("cannot use {path}"))?;
+        // One that was made elsewhere may have rules that would pad a sentence or cut it off.
+        tokenizer.with_padding(None).with_truncation(None).map_err(Error::from_boxed)?;
         ensure!(
             matches!(tokenizer.get_model(), ModelWrapper::BPE(_)) == (self.kind == Kind::Bpe),
             "{path} is not the kind of tokenizer that the config names: to start anew, change \
@@ -84,5 +93,26 @@ impl Vocabulary {
         tokenizer.with_normalizer(Some(NFC))?.with_pre_tokenizer(Some(Sequence::new(splits)));
         tokenizer.with_decoder(Some(Metaspace::default()));
         tokenizer.train(&mut trainer, sentences.into_iter())?.to_string(true)
+    }
+}
+
+impl translation::Tokenizer for Tokenizer {
+    fn vocab_size(&self) -> usize {
+        // Ids may have gaps.
+        self.get_vocab(true).into_values().max().map_or(0, |id| id as usize + 1)
+    }
+
+    fn encode(&self, text: &str) -> Result<Vec<i64>> {
+        let encoding = self.encode_fast(text, false).map_err(Error::from_boxed)?;
+        Ok(encoding.get_ids().iter().map(|&id| id.into()).collect())
+    }
+
+    fn decode(&self, ids: &[i64]) -> Result<String> {
+        let ids: Vec<_> = ids.iter().map(|&id| id as u32).collect();
+        (**self).decode(&ids, false).map_err(Error::from_boxed)
+    }
+
+    fn label(&self, id: i64) -> String {
+        self.id_to_token(id as u32).unwrap_or_default().replace('▁', "")
     }
 }

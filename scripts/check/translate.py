@@ -40,6 +40,14 @@ def check(program: Path, folder: Path) -> None:
     pairs, weights = folder / "pairs.tsv", folder / "my weights"
     pairs.write_bytes((lines[0] + "no tab here").encode())
     refuses("line 3", "train")
+    plain = [f"{source}\t{target}\n" for source, target in PAIRS.items()]
+    for clean in (plain, lines):
+        pairs.write_bytes("".join([*clean[:4], clean[4].replace(" ", "\t", 1), *clean[5:]]).encode())
+        refuses(f"line {5 if clean is plain else 9} has", "train")
+    numbered = [f"{number}\t{line}" for number, line in enumerate(plain)]
+    for header in ("", "id\tEnglish\tFrench\n"):
+        pairs.write_bytes("".join([header, *numbered]).encode())
+        refuses("a header that calls them en and fr", "train")
     pairs.write_bytes("".join(lines * 2).encode("utf-8-sig"))
     refuses("d_modell", "train", config=CONFIG.replace("d_model", "d_modell"))
     refuses("preload is unspecified", "export", "final")
@@ -50,9 +58,18 @@ def check(program: Path, folder: Path) -> None:
     assert 'en: "The red cat."' in output and "36 training pairs (0 with unknown" in output
     refuses("another run's checkpoints", "train")
     unbroken = Path(shutil.move(weights / "epoch-30.pt", folder)).read_bytes()
-    pairs.write_bytes("".join(f'"{a}"\t"{b}"\n' for a, b in [*PAIRS.items()] * 2).encode())
+    rows = [("ID", "fr", "en"), *((str(n), b, a) for n, (a, b) in enumerate([*PAIRS.items()] * 2))]
+    pairs.write_bytes("".join('"' + '"\t"'.join(row) + '"\n' for row in rows).encode())
+    for old, new in (("lr: 0.01", "lr: 0.02"), ("batch_size: 8", "batch_size: 9")):
+        change = f"training.{old.replace(':', '')}, not {new.split()[1]}"
+        refuses(change, "--preload", "epoch-27", "train", config=CONFIG.replace(old, new))
     assert "after epoch 27" in run("--preload", "epoch-27", "train")
     assert (weights / "epoch-30.pt").read_bytes() == unbroken, "a resumed run ends differently"
+    assert not (weights / "replaced-1").exists()
+    (weights / "epoch-29.pt").write_bytes(b"not what this run makes")
+    assert "replaced-1" in run("--preload", "epoch-28", "train")
+    assert (weights / "replaced-1" / "epoch-29.pt").read_bytes() == b"not what this run makes"
+    assert (weights / "replaced-1" / "epoch-30.pt").read_bytes() == unbroken
 
     for name in ("final", "final.safetensors"):
         run("--preload", "latest", "export", name)
@@ -63,6 +80,10 @@ def check(program: Path, folder: Path) -> None:
         assert run("run", source, config=config) == PAIRS[source] + "\n"
     other = CONFIG.replace("heads: 2", "heads: 4")
     refuses("model.heads 2", "--preload", "latest", "run", "The red cat.", config=other)
+    longer = CONFIG.replace("epochs: 30", "epochs: 31")
+    output = run("--preload", "latest", "train", config=longer)
+    assert "training.epochs 30, not 31" in output and "epoch 31/31" in output
+    refuses("GB of memory", "train", config=CONFIG.replace("d_model: 32", "d_model: 1000000"))
 
 
 def main() -> None:

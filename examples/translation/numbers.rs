@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use forge::Generator;
 
-use super::translation::Pair;
+use super::Pair;
 
 /// There are a million numbers, and drawing most of them without repeats would be slow.
 pub const MOST_PAIRS: usize = 200_000;
