@@ -1,0 +1,1 @@
+"""Checks that what worked with a release works today. Each module here checks one promise."""
