@@ -3,6 +3,7 @@
 
 mod epoch;
 mod error;
+mod hold_out;
 mod log;
 mod run;
 mod settings;
@@ -12,6 +13,7 @@ use std::fmt;
 
 pub use epoch::{Epoch, Epochs};
 pub use error::RunError;
+pub use hold_out::hold_out;
 pub use run::Run;
 pub use state::{restore, training_state};
 

@@ -11,6 +11,7 @@ use crate::array::default_generator;
 use crate::checkpoint::{self, Format};
 use crate::data::TensorDataset;
 use crate::exercise::if_written;
+use crate::files::check_extension;
 use crate::nn::Module;
 use crate::optim::{Optimizer, Stateful};
 use crate::program::{Files, OptionalPath, cannot};
@@ -186,6 +187,10 @@ impl Run {
             .output("--report", &self.report)
             .output("--log", &self.log);
         files.check()?;
+        for (path, formats) in [(&self.log, &["csv"][..]), (&self.report, &["html", "htm"])] {
+            let Some(path) = path else { continue };
+            check_extension(path, formats).map_err(|error| cannot("write", path, &error))?;
+        }
         if let Some(path) = self.state.as_ref().filter(|&p| Format::for_path(p) != Format::Torch) {
             let cause = "--state needs a name like run.pt: safetensors holds only weights";
             return Err(RunError::resume(path, cause));

@@ -22,6 +22,7 @@ mod properties;
 mod random;
 mod recurrent;
 mod reductions;
+mod runs;
 #[cfg(feature = "csv")]
 mod tables;
 mod threads;
