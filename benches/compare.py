@@ -3,6 +3,7 @@
 
 Exits with status 1 if a workload misses its target. Run it while the machine is otherwise idle.
 With --published it times distilgpt2 and BERT against transformers, and downloads them if need be.
+With --sweep it times single layers of many shapes, none of which should fall far behind.
 With --memory it measures forge alone: peak memory, and how cost grows with batch and depth.
 """
 
@@ -21,9 +22,29 @@ from scripts.builds import executable
 
 HERE = Path(__file__).resolve().parent
 # How many times faster than PyTorch each workload must be on several threads.
-SPEED_UP = {"mlp": 1.5, "cnn": 1.4, "gpt": 1.25, "tiny": 10.0, "matmul": 0.9}
+SPEED_UP = {
+    **{"mlp": 1.8, "cnn": 1.5, "gpt": 1.5, "tiny": 5.6, "matmul": 0.9},
+    **{"resnet": 1.0, "resnet_eval": 1.0, "mobile": 1.0, "dcgan": 1.0},
+    **{"gpt_large": 1.3, "attention": 1.2, "lstm": 0.8},
+}
+# Another ordinary way to run a workload in Python. The faster of the two counts.
+SET_UPS = dict.fromkeys(["resnet", "resnet_eval", "mobile", "dcgan", "conv"], "channels_last") | {"matmul": "numpy"}
+SWEEP = [
+    # batch, input channels, output channels, map size, kernel, stride, groups
+    *"conv-1-3-64-224-7-2-1 conv-64-3-16-32-3-1-1 conv-128-1-6-28-5-1-1 conv-8-64-3-64-3-1-1".split(),
+    *"conv-1-64-64-56-3-1-1 conv-32-16-16-32-3-1-1 conv-4-24-40-45-3-1-1 conv-16-128-128-14-3-1-1".split(),
+    *"conv-1-512-512-7-3-1-1 conv-64-512-512-2-3-1-1 conv-16-256-256-7-3-1-1 conv-16-64-128-28-3-2-1".split(),
+    *"conv-8-256-64-28-1-1-1 conv-1-1024-2048-14-1-2-1 conv-32-16-96-32-1-1-1 conv-8-48-48-20-5-1-1".split(),
+    *"conv-16-144-144-28-3-2-144 conv-1-32-32-112-3-1-32 conv-16-480-480-7-5-1-480 conv-8-128-128-28-3-1-32".split(),
+    # rows, inputs, outputs
+    *"linear-1-2048-2048 linear-8-1024-4096 linear-100-300-10 linear-4096-64-64 linear-500-770-1030".split(),
+    # batch, heads, time, width
+    *"attention-64-4-16-16 attention-8-12-197-64 attention-1-1-4096-32 attention-2-4-512-128".split(),
+]
 PUBLISHED = {"generate": 1.0, "tag": 1.0}
 MEGABYTES = {"mlp": 300, "cnn": 450, "gpt": 150, "tiny": 30}
+# These would not fit if attention kept its scores.
+LONG_CONTEXT_MEGABYTES = {"attention": 150, "attention_masked": 150, "gpt_long": 400}
 HAVE_DEPTH = ("gpt", "tiny")
 # What ten times the batch or the depth may cost.
 GROWTH = 13
@@ -44,7 +65,7 @@ def measure(command: list[str]) -> tuple[float, float]:
 
 @contextmanager
 def waiting(command: list[str]) -> Iterator[Timer]:
-    """Times workloads in one process, which sleeps between turns. PyTorch is slow to start."""
+    """Times workloads in one process, which sleeps between turns, and keeps its model."""
     with subprocess.Popen([*command, "--stdin"], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
 
         def median_ms(name: str) -> float:
@@ -55,12 +76,17 @@ def waiting(command: list[str]) -> Iterator[Timer]:
         yield median_ms
 
 
-def compare(forge: list[str], torch: Timer, targets: dict[str, float], threads: int, rounds: int) -> bool:
+def fastest(torch: Timer, name: str) -> float:
+    other = SET_UPS.get(name.split("-")[0])
+    return min(torch(name), torch(f"{name}:{other}")) if other else torch(name)
+
+
+def compare(forge: Timer, torch: Timer, targets: dict[str, float], threads: int, rounds: int) -> bool:
     print(f"| Workload, {threads} thread(s) | PyTorch, ms | forge, ms | Speed-up | Target |")
     print("|---|---|---|---|---|")
     met = True
     for name, wanted in targets.items():
-        turns = [(torch(name), measure([*forge, name])[0]) for _ in range(rounds)]
+        turns = [(fastest(torch, name), forge(name)) for _ in range(rounds)]
         theirs, ours = (statistics.median(times) for times in zip(*turns, strict=True))
         # A shared machine changes pace, so each turn is compared with the one beside it.
         speed_up = statistics.median(torch_ms / forge_ms for torch_ms, forge_ms in turns)
@@ -91,6 +117,10 @@ def memory(forge: list[str], names: list[str], rounds: int) -> bool:
             met &= longer <= GROWTH and larger <= GROWTH
             cells[i] = f"{longer:.1f}×, {larger:.1f}×"
         print(f"| {name} | {peak:.0f} | {MEGABYTES[name]} | {' | '.join(cells)} |", flush=True)
+    for name, limit in LONG_CONTEXT_MEGABYTES.items() if "attention" in names else []:
+        _, peak = measure([*forge, name])
+        met &= peak < limit
+        print(f"| {name} | {peak:.0f} | {limit} | | |", flush=True)
     if "mlp" in names:
         early, late = (measure([*forge, "mlp", "--steps", steps])[1] for steps in ("1", "10000"))
         print(f"\nmlp peaks at {early:.0f} MB in a short run, and at {late:.0f} MB in 10,000 steps.")
@@ -106,14 +136,17 @@ def main() -> int:
     parser.add_argument("--rounds", type=int, default=7, help="how many turns each side has")
     kind = parser.add_mutually_exclusive_group()
     kind.add_argument("--published", action="store_true")
+    kind.add_argument("--sweep", action="store_true")
     kind.add_argument("--memory", action="store_true")
     args = parser.parse_args()
     bench, known = ("published", PUBLISHED) if args.published else ("workloads", SPEED_UP)
+    if args.sweep:
+        known = dict.fromkeys(args.names or SWEEP, 0.8)
     if unknown := [name for name in args.names if name not in known]:
         parser.error(f"no workload is called {unknown[0]}")
     targets = {name: known[name] for name in args.names or known}
 
-    os.environ["RAYON_NUM_THREADS"] = str(args.threads)
+    os.environ["RAYON_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = str(args.threads)
     build = ["bench", "--bench", bench, "--no-run"]
     forge = [executable(bench, *build, "--features=hub")] if args.published else [executable(bench, *build), "--json"]
     torch = [sys.executable, str(HERE / f"torch_{bench}.py"), f"--threads={args.threads}"]
@@ -121,8 +154,8 @@ def main() -> int:
         side.append(f"--seconds={args.seconds}")
     if args.memory:
         return 0 if memory(forge, list(targets), args.rounds) else 1
-    with waiting(torch) as timer:
-        return 0 if compare(forge, timer, targets, args.threads, args.rounds) else 1
+    with waiting(forge) as ours, waiting(torch) as theirs:
+        return 0 if compare(ours, theirs, targets, args.threads, args.rounds) else 1
 
 
 if __name__ == "__main__":

@@ -4,6 +4,10 @@
 //! [`optim`], [`data`], [`checkpoint`], [`models`], [`viz`], [`program`], [`train`]. Start with
 //! [`Tensor`] and [`nn::Module`].
 
+// LIBRARY ONLY: it comes first, for its macro.
+#[macro_use]
+mod tuned;
+
 pub mod array;
 pub mod autograd;
 pub mod checkpoint;

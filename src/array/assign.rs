@@ -18,7 +18,8 @@ impl Array {
         if !self.is_contiguous() || Arc::get_mut(&mut self.storage).is_none() {
             *self = self.copied();
         }
-        let storage = Arc::get_mut(&mut self.storage).and_then(<T as Stored>::in_storage_mut);
+        let storage = Arc::get_mut(&mut self.storage)
+            .and_then(|shared| <T as Stored>::in_storage_mut(shared.values_mut()));
         &mut storage.expect("the caller matched on the dtype")[self.layout.span()]
     }
 

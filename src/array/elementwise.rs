@@ -13,7 +13,7 @@ use crate::kernel::simd::vectorized;
 const BLOCK: usize = 2048;
 
 /// `f(x)` for each element, after converting `x` to `A`.
-pub(super) fn map<A: Element, Out: Element>(x: &Array, f: impl Fn(A) -> Out + Sync) -> Array {
+pub(crate) fn map<A: Element, Out: Element>(x: &Array, f: impl Fn(A) -> Out + Sync) -> Array {
     apply("map", [x], &|[x], out: &mut [Out]| {
         vectorized! {
             for (out, &x) in out.iter_mut().zip(x) {
@@ -25,7 +25,7 @@ pub(super) fn map<A: Element, Out: Element>(x: &Array, f: impl Fn(A) -> Out + Sy
 
 /// `f(a, b)` for each pair of elements, after converting both arrays to `A`.
 #[track_caller]
-pub(super) fn zip<A: Element, Out: Element>(
+pub(crate) fn zip<A: Element, Out: Element>(
     op: &str,
     a: &Array,
     b: &Array,
@@ -44,6 +44,7 @@ pub(super) fn zip<A: Element, Out: Element>(
 #[track_caller]
 pub(super) fn choose<T: Element>(op: &str, mask: &Array, a: &Array, b: &Array) -> Array {
     let shape = shape::broadcast(op, &shape::broadcast(op, mask.shape(), a.shape()), b.shape());
+    tuned!(elementwise([mask, a, b], &shape, &|[mask, a, b]| choose::<T>(op, mask, a, b)));
     let mask = Input::new::<bool>(mask, &shape);
     let (a, b) = (Input::new::<T>(a, &shape), Input::new::<T>(b, &shape));
     build(&shape, &|start, out: &mut [T]| {
@@ -80,6 +81,7 @@ fn apply<A: Element, Out: Element, const N: usize>(
     for array in &arrays[1..] {
         shape = shape::broadcast(op, &shape, array.shape());
     }
+    tuned!(elementwise(arrays, &shape, &|arrays| apply(op, arrays, rule)));
     let inputs = arrays.map(|array| Input::new::<A>(array, &shape));
     build(&shape, &|start, out: &mut [Out]| {
         let mut scratches = [(); N].map(|()| Buffer::default());

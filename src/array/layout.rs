@@ -115,7 +115,7 @@ impl Layout {
     }
 
     /// The same elements in the same order, in as few dims as possible, and at least one.
-    pub(super) fn merged(&self) -> Layout {
+    pub(crate) fn merged(&self) -> Layout {
         let (mut shape, mut strides) = (Dims::new(), Dims::new());
         for (&size, &stride) in self.shape.iter().zip(&self.strides).filter(|(size, _)| **size != 1)
         {

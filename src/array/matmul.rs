@@ -92,14 +92,14 @@ fn for_each_product<T: Element>(a: &Array, b: &Array, multiply: Multiply<T>) -> 
 }
 
 /// The matrices of an array that is broadcast to a batch shape.
-struct Matrices<'a> {
+pub(crate) struct Matrices<'a> {
     array: &'a Array,
     /// Where each matrix starts, unless there is just one.
     starts: Option<Runs>,
 }
 
 impl<'a> Matrices<'a> {
-    fn new(array: &'a Array, batch: &[usize]) -> Self {
+    pub(crate) fn new(array: &'a Array, batch: &[usize]) -> Self {
         let starts = (!batch.is_empty()).then(|| {
             let shape: Dims =
                 batch.iter().chain(&array.shape()[array.ndim() - 2..]).copied().collect();
@@ -110,7 +110,7 @@ impl<'a> Matrices<'a> {
         Self { array, starts }
     }
 
-    fn get<T: Element>(&self, i: usize) -> Matrix<'a, T> {
+    pub(crate) fn get<T: Element>(&self, i: usize) -> Matrix<'a, T> {
         let start =
             self.starts.as_ref().map_or(self.array.layout.offset, |starts| starts.position_of(i));
         let last_two = |dims: &[usize]| [dims[dims.len() - 2], dims[dims.len() - 1]];

@@ -6,7 +6,7 @@ mod assign;
 mod compare;
 mod create;
 mod dtype;
-mod elementwise;
+pub(crate) mod elementwise;
 #[doc(hidden)]
 pub mod exercises;
 mod index;
@@ -20,6 +20,7 @@ mod random;
 mod reduce;
 mod rowwise;
 pub(crate) mod shape;
+mod storage;
 mod view;
 mod walk;
 
@@ -34,8 +35,11 @@ pub(crate) use operand::{convert_pair, impl_operators};
 pub use random::{Generator, default_generator, manual_seed};
 pub use shape::{Axes, Integer};
 
+// LIBRARY ONLY
+pub(crate) use {dtype::Storage, matmul::Matrices, random::UniformDraw};
+
 use crate::kernel::buffer::Buffer;
-use dtype::Storage;
+use storage::Shared;
 
 /// An n-dimensional array of `f32`, `f64`, `i64` or `bool`.
 ///
@@ -51,7 +55,7 @@ use dtype::Storage;
 /// ```
 #[derive(Clone)]
 pub struct Array {
-    storage: Arc<Storage>,
+    storage: Arc<Shared>,
     layout: Layout,
 }
 
@@ -99,7 +103,7 @@ impl Array {
 
     /// The elements in place, if the array is contiguous and holds `T`s.
     pub fn as_slice<T: Element>(&self) -> Option<&[T]> {
-        let values = T::in_storage(&self.storage)?;
+        let values = T::in_storage(self.storage.values())?;
         self.is_contiguous().then(|| &values[self.layout.span()])
     }
 
@@ -124,7 +128,15 @@ impl Array {
     }
 
     pub(crate) fn from_buffer<T: Element>(buffer: Buffer<T>, shape: &[usize]) -> Array {
-        Array { storage: Arc::new(T::into_storage(buffer)), layout: Layout::contiguous(shape) }
+        Array {
+            storage: Arc::new(Shared::new(T::into_storage(buffer))),
+            layout: Layout::contiguous(shape),
+        }
+    }
+
+    // LIBRARY ONLY
+    pub(crate) fn layout(&self) -> &Layout {
+        &self.layout
     }
 
     /// Another view of the same storage.
@@ -138,8 +150,8 @@ impl Array {
     }
 
     /// The whole storage, which is known to hold `T`s.
-    fn storage<T: Element>(&self) -> &[T] {
-        T::in_storage(&self.storage).expect("the caller matched on the dtype")
+    pub(crate) fn storage<T: Element>(&self) -> &[T] {
+        T::in_storage(self.storage.values()).expect("the caller matched on the dtype")
     }
 }
 

@@ -108,6 +108,32 @@ impl Generator {
     }
 }
 
+/// The values of one call of [`Generator::rand`], of which any part can be made at any time.
+// LIBRARY ONLY
+pub(crate) struct UniformDraw([u64; 2]);
+
+// LIBRARY ONLY
+impl UniformDraw {
+    /// Moves `generator` on as `rand` would.
+    pub(crate) fn new(generator: &Generator) -> Self {
+        Self(generator.next_draw())
+    }
+
+    /// Overwrites `out` with the values from the `first` on, in row-major order.
+    pub(crate) fn fill(&self, mut first: usize, mut out: &mut [f32]) {
+        use crate::kernel::parallel::GRAIN;
+        while !out.is_empty() {
+            let skipped = first % GRAIN;
+            let mut rng = stream(self.0, first - skipped);
+            (0..skipped).for_each(|_| _ = rng.random::<f32>());
+            let part;
+            (part, out) = out.split_at_mut(out.len().min(GRAIN - skipped));
+            part.fill_with(|| rng.random());
+            first += part.len();
+        }
+    }
+}
+
 /// Seeding scrambles its input, so neighbouring seeds, draws and chunks give unrelated streams.
 fn stream([seed, draw]: [u64; 2], start: usize) -> Xoshiro256PlusPlus {
     [draw, start as u64].iter().fold(Xoshiro256PlusPlus::seed_from_u64(seed), |mut rng, part| {

@@ -20,6 +20,7 @@ impl Array {
 
     /// `sum_dim` for dims that are distinct and in increasing order. No dims means no summing.
     pub(crate) fn sum_over(&self, dims: &[usize], keepdim: bool) -> Array {
+        tuned!(sum(self, dims, keepdim));
         let mut sums = self.to(self.dtype().or_number()).contiguous();
         // Neighbouring dims are summed in one pass.
         for group in dims.chunk_by(|a, b| a + 1 == *b).rev() {

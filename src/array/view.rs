@@ -10,11 +10,16 @@ use super::{Array, Integer, Layout, with_element};
 impl Array {
     /// The same values in row-major storage. An array that is contiguous already is not copied.
     pub fn contiguous(&self) -> Array {
-        if self.is_contiguous() { self.clone() } else { self.copied() }
+        if self.is_contiguous() {
+            return self.clone();
+        }
+        tuned!(contiguous(self));
+        self.copied()
     }
 
     /// The same values in new, contiguous storage.
-    pub(super) fn copied(&self) -> Array {
+    pub(crate) fn copied(&self) -> Array {
+        tuned!(copy(self));
         let runs = Runs::of(&self.layout);
         with_element!(self.dtype(), T => {
             build::<T>(self.shape(), &|first, out| runs.read(self.storage(), first, out))

@@ -20,7 +20,7 @@ pub struct BatchNorm<const DIMS: usize> {
     pub running_mean: Buffer,
     /// The running average of each channel's unbiased variance.
     pub running_var: Buffer,
-    eps: f64,
+    pub(crate) eps: f64,
     momentum: f64,
     affine: bool,
 }
@@ -124,7 +124,7 @@ impl<const DIMS: usize> BatchNorm<DIMS> {
     /// the graph. `biased_var` was divided by `rows`, but `running_var` tracks the unbiased
     /// variance, which divides by `rows - 1`. There are at least two rows.
     // EXERCISE running_stats
-    pub(super) fn update_running_stats(&self, mean: &Tensor, biased_var: &Tensor, rows: usize) {
+    pub(crate) fn update_running_stats(&self, mean: &Tensor, biased_var: &Tensor, rows: usize) {
         no_grad(|| {
             let var = biased_var * (rows as f64 / (rows - 1) as f64);
             for (running, new) in [(&self.running_mean, mean), (&self.running_var, &var)] {
@@ -142,6 +142,21 @@ impl<const DIMS: usize> BatchNorm<DIMS> {
     fn normalize_images(&self, x: &Tensor) -> Tensor {
         let pixels = x.permute(&[0, 2, 3, 1]); // [batch, height, width, channels]
         self.normalize_rows(&pixels.flatten(0, 2)).reshape(pixels.shape()).permute(&[0, 3, 1, 2])
+    }
+
+    #[track_caller]
+    fn normalize(&self, x: &Tensor) -> Tensor {
+        tuned!(batch_norm(self, x));
+        match *x.shape() {
+            // An empty batch has no statistics to learn from.
+            _ if x.numel() == 0 => {
+                (x.transpose(1, -1) * &self.weight + &self.bias).transpose(1, -1)
+            }
+            [_, _] => self.normalize_rows(x),
+            // A sequence is an image one pixel wide.
+            [_, _, _] => self.normalize_images(&x.unsqueeze(3)).squeeze(3),
+            _ => self.normalize_images(x),
+        }
     }
 }
 
@@ -163,16 +178,6 @@ impl<const DIMS: usize> Forward for BatchNorm<DIMS> {
             "BatchNorm{DIMS}d: training needs more than one value per channel, but the input is \
              {shape:?}: use a larger batch, drop_last, or eval",
         );
-        let y = match *shape {
-            // An empty batch has no statistics to learn from.
-            _ if x.numel() == 0 => {
-                (x.transpose(1, -1) * &self.weight + &self.bias).transpose(1, -1)
-            }
-            [_, _] => self.normalize_rows(x),
-            // A sequence is an image one pixel wide.
-            [_, _, _] => self.normalize_images(&x.unsqueeze(3)).squeeze(3),
-            _ => self.normalize_images(x),
-        };
-        self.mode.run_hooks(y)
+        self.mode.run_hooks(self.normalize(x))
     }
 }

@@ -172,6 +172,7 @@ fn quantize_row(row: &[f32], out: &mut [i8]) -> f32 {
 ///
 /// `x` is contiguous `f32` `[count, width]`, and the result is `[count, scales.len()]`.
 fn int8_product(x: &Array, rows: &[i8], scales: &[f32]) -> Array {
+    tuned!(int8_product(x, rows, scales));
     let (count, width, inputs) = (x.size(0), x.size(1), x.values::<f32>());
     let mut transposed = Array::zeros(&[scales.len(), count]);
     parallel::for_each_row(transposed.values_mut::<f32>(), count, count * width, |j, outputs| {

@@ -60,8 +60,14 @@ impl Forward for LayerNorm {
             shape.ends_with(last),
             "LayerNorm: the input is {shape:?}, but must end in {last:?}"
         );
-        let rows =
-            x.reshaped(&[&shape[..shape.len() - last.len()], &[self.weight.numel()]].concat());
-        self.mode.run_hooks(rows.standardize(self.eps).reshaped(shape) * &self.weight + &self.bias)
+        self.mode.run_hooks(layer_norm(x, &self.weight, &self.bias, self.eps))
     }
+}
+
+/// `x` ends in the shape of `weight`.
+#[track_caller]
+fn layer_norm(x: &Tensor, weight: &Tensor, bias: &Tensor, eps: f64) -> Tensor {
+    tuned!(layer_norm(x, weight, bias, eps));
+    let rows = x.reshaped(&[&x.shape()[..x.ndim() - weight.ndim()], &[weight.numel()]].concat());
+    rows.standardize(eps).reshaped(x.shape()) * weight + bias
 }

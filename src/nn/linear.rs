@@ -58,6 +58,7 @@ pub(super) fn initial_parameters(weight_shape: &[usize]) -> (Parameter, Paramete
 // EXERCISE linear
 #[track_caller]
 pub fn linear(x: &Tensor, weight: &Tensor, bias: Option<&Tensor>) -> Tensor {
+    tuned!(linear(x, weight, bias));
     let product = x.matmul(&weight.t());
     match bias {
         Some(bias) => product + bias,

@@ -19,7 +19,7 @@ use crate::autograd::{Tensor, impl_operand};
 /// assert_eq!(sequential![encode, decode].parameters().len(), 3);
 /// ```
 #[derive(Clone, Debug)]
-pub struct Parameter(pub(super) Tensor);
+pub struct Parameter(pub(crate) Tensor);
 
 impl Parameter {
     /// A new parameter with this value, which must be floats.

@@ -176,12 +176,17 @@ impl Forward for AdaptiveAvgPool2d {
                 x.shape()
             );
         };
-        // The mean of a rectangle is the mean of its rows' means, so one axis is done at a time.
-        let along = |x: &Tensor, dim: isize, outputs: usize| {
-            let mean =
-                |i| x.slice(dim, adaptive_window(i, outputs, x.size(dim))).mean_dim(dim, true);
-            Tensor::cat(&(0..outputs).map(mean).collect::<Vec<_>>(), dim)
-        };
-        self.mode.run_hooks(along(&along(x, -1, self.output_size[1]), -2, self.output_size[0]))
+        self.mode.run_hooks(adaptive_avg_pool2d(x, self.output_size))
     }
+}
+
+#[track_caller]
+fn adaptive_avg_pool2d(x: &Tensor, output_size: [usize; 2]) -> Tensor {
+    tuned!(global_avg_pool2d(x, output_size));
+    // The mean of a rectangle is the mean of its rows' means, so one axis is done at a time.
+    let along = |x: &Tensor, dim: isize, outputs: usize| {
+        let mean = |i| x.slice(dim, adaptive_window(i, outputs, x.size(dim))).mean_dim(dim, true);
+        Tensor::cat(&(0..outputs).map(mean).collect::<Vec<_>>(), dim)
+    };
+    along(&along(x, -1, output_size[1]), -2, output_size[0])
 }

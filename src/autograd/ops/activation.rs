@@ -18,6 +18,7 @@ impl Tensor {
     // EXERCISE relu
     #[track_caller]
     pub fn relu(&self) -> Tensor {
+        tuned!(relu(self));
         let y = self.value().relu();
         // y is 0 exactly where x <= 0, and the next layer keeps y anyway.
         Tensor::from_op("relu", y, [self], Keep::Output, |grad, ctx| {
@@ -69,12 +70,14 @@ impl Tensor {
     /// `x` where it is positive, and `negative_slope * x` elsewhere.
     #[track_caller]
     pub fn leaky_relu(&self, negative_slope: f64) -> Tensor {
+        tuned!(leaky_relu(self, negative_slope));
         self.gt(0).where_cond(self, self * negative_slope)
     }
 
     /// `x sigmoid(x)`, also called swish.
     #[track_caller]
     pub fn silu(&self) -> Tensor {
+        tuned!(silu(self));
         self * self.sigmoid()
     }
 
@@ -102,6 +105,7 @@ impl Tensor {
     /// GPT-2's approximation to [`gelu`](Self::gelu): `x (1 + tanh(√(2/π) (x + 0.044715 x³))) / 2`.
     #[track_caller]
     pub fn gelu_tanh(&self) -> Tensor {
+        tuned!(gelu_tanh(self));
         // With u twice the argument of tanh, y = x σ(u), so dy/dx = σ(u) (1 + x σ(-u) du/dx).
         Tensor::from_op("gelu_tanh", self.value().gelu_tanh(), [self], Keep::Inputs, |grad, ctx| {
             let (x, scale) = (ctx.input(0), 4.0 * NORMAL_PEAK);

@@ -111,6 +111,7 @@ pub(crate) fn convolution_weight_grad(y: &Tensor, x: &Tensor, conv: Conv) -> Ten
 }
 
 fn output_values(x: &Array, weight: &Array, bias: &Array, conv: Conv) -> Array {
+    tuned!(conv2d(x, weight, bias, conv));
     let shape = images_like(x, [weight.size(0), conv.y.outputs(), conv.x.outputs()]);
     let [x, weight, bias] = dense_floats([x, weight, bias]);
     with_float!(x.dtype(), T => {
@@ -119,6 +120,7 @@ fn output_values(x: &Array, weight: &Array, bias: &Array, conv: Conv) -> Array {
 }
 
 fn input_grad_values(y: &Array, weight: &Array, conv: Conv) -> Array {
+    tuned!(conv2d_input_grad(y, weight, conv));
     let shape = images_like(y, [conv.groups * conv.in_channels, conv.y.size, conv.x.size]);
     let filters = weight.reshape(&[conv.groups, conv.out_channels, conv.patch()]);
     let [y, transposed] = dense_floats([y, &filters.transpose(1, 2)]);
@@ -128,6 +130,7 @@ fn input_grad_values(y: &Array, weight: &Array, conv: Conv) -> Array {
 }
 
 fn weight_grad_values(y: &Array, x: &Array, conv: Conv) -> Array {
+    tuned!(conv2d_weight_grad(y, x, conv));
     let shape = [y.size(-3), conv.in_channels, conv.y.kernel, conv.x.kernel];
     let [y, x] = dense_floats([y, x]);
     let transposed = with_float!(y.dtype(), T => {

@@ -14,6 +14,7 @@ impl Tensor {
     #[track_caller]
     pub(crate) fn max_pool2d(&self, window: Window) -> Tensor {
         let [y, x] = pooling_axes("max_pool2d", self, window);
+        tuned!(max_pool2d(self, window, [y, x]));
         let shape = with_planes(self.shape(), [y.outputs(), x.outputs()]);
         let (largest, taps) = with_float!(self.dtype(), T => {
             let (largest, taps) = Pool::new(y, x).max::<T>(self.value().contiguous().values());
@@ -27,6 +28,7 @@ impl Tensor {
     #[track_caller]
     pub(crate) fn avg_pool2d(&self, window: Window) -> Tensor {
         let [y, x] = pooling_axes("avg_pool2d", self, window);
+        tuned!(avg_pool2d(self, window, [y, x]));
         let shape = with_planes(self.shape(), [y.outputs(), x.outputs()]);
         let means = with_float!(self.dtype(), T => {
             Array::from_buffer(Pool::new(y, x).mean::<T>(self.value().contiguous().values()), &shape)

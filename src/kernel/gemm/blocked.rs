@@ -33,7 +33,8 @@ pub(super) fn product<V: Vector>(
 
     for j in (0..b.cols).step_by(WIDTH) {
         let cols = j..b.cols.min(j + WIDTH);
-        let (bias, mut c) = (bias.get(cols.clone()).unwrap_or_default(), c.columns(cols.clone()));
+        let (bias, mut c) =
+            (bias.get(cols.clone()).unwrap_or_default(), c.block(0..a.rows, cols.clone()));
         for p in (0..a.cols).step_by(depth) {
             let inner = p..a.cols.min(p + depth);
             let panels = Panels::<V>::pack(b.block(inner.clone(), cols.clone()), &mut packed);

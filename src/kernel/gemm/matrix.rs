@@ -90,10 +90,11 @@ impl<'a, T> MatrixMut<'a, T> {
         unsafe { std::slice::from_raw_parts_mut(self.start.add(i * self.row_stride), self.cols) }
     }
 
-    /// Some of the columns, of every row.
-    pub(crate) fn columns(&mut self, cols: Range<usize>) -> MatrixMut<'_, T> {
-        assert!(cols.start <= cols.end && cols.end <= self.cols);
-        MatrixMut { start: self.start.wrapping_add(cols.start), cols: cols.len(), ..*self }
+    /// The block made of some rows and columns.
+    pub(crate) fn block(&mut self, rows: Range<usize>, cols: Range<usize>) -> MatrixMut<'_, T> {
+        assert!(rows.end <= self.rows && cols.end <= self.cols);
+        let start = self.start.wrapping_add(rows.start * self.row_stride + cols.start);
+        MatrixMut { start, rows: rows.len(), cols: cols.len(), ..*self }
     }
 
     /// Cuts the matrix into a grid of disjoint blocks, each with its first row and column.

@@ -1,7 +1,6 @@
 //! Copies the right side of a product into the order in which a tile reads it.
 
 use std::marker::PhantomData;
-use std::ops::Range;
 
 use super::Matrix;
 use crate::kernel::vector::{MAX_LANES, Vector, compiled_for, prefetch};
@@ -28,6 +27,16 @@ impl<'a, V: Vector> Panels<'a, V> {
         depth * cols.next_multiple_of(V::LANES)
     }
 
+    /// Where the element in row `i` and column `j` lies in the panels of a matrix.
+    // LIBRARY ONLY
+    #[inline(always)]
+    pub(crate) fn place(depth: usize, cols: usize, i: usize, j: usize) -> usize {
+        let first = j - j % Self::WIDTH;
+        first * depth
+            + i * Self::WIDTH.min(cols.next_multiple_of(V::LANES) - first)
+            + j % Self::WIDTH
+    }
+
     /// Views `data`, which is in this order already.
     pub(crate) fn new(data: &'a [f32], depth: usize, cols: usize) -> Self {
         Self { data: &data[..Self::size(depth, cols)], depth, cols, vector: PhantomData }
@@ -41,7 +50,13 @@ impl<'a, V: Vector> Panels<'a, V> {
             let width = from.cols.next_multiple_of(V::LANES);
             match (from.row_stride, from.col_stride) {
                 (_, 1) => copy_rows::<V>(from, panel, width),
-                (1, _) => transpose::<V>(from.t(), panel, |p| p * width..(p + 1) * width),
+                (1, _) => transpose::<V>(
+                    from.t(),
+                    #[inline(always)]
+                    |p, j, values| {
+                        values.store(&mut panel[p * width + j..][..V::LANES]);
+                    },
+                ),
                 _ => {
                     for (p, line) in panel.chunks_exact_mut(width).enumerate() {
                         line.fill(0.0);
@@ -64,14 +79,9 @@ fn copy_rows<V: Vector>(from: Matrix<f32>, panel: &mut [f32], width: usize) {
     });
 }
 
-/// Writes each column `j` of `from`, whose rows are contiguous, to `to[place(j)]`.
-///
-/// A place may be longer than a column, up to a whole number of vectors. It is padded with zeros.
-pub(crate) fn transpose<V: Vector>(
-    from: Matrix<f32>,
-    to: &mut [f32],
-    place: impl Fn(usize) -> Range<usize>,
-) {
+/// Calls `put(i, j, values)` with row `i` of the transpose of `from`, a vector at a time from
+/// column `j`. The last vector of a row is padded with zeros. The rows of `from` are contiguous.
+pub(crate) fn transpose<V: Vector>(from: Matrix<f32>, mut put: impl FnMut(usize, usize, V)) {
     compiled_for!(V => for top in (0..from.rows).step_by(V::LANES) {
         for left in (0..from.cols).step_by(V::LANES) {
             let (rows, cols) = (V::LANES.min(from.rows - top), V::LANES.min(from.cols - left));
@@ -83,9 +93,8 @@ pub(crate) fn transpose<V: Vector>(
                 *vector = V::load(row);
             }
             V::transpose(&mut square);
-            for (j, vector) in square[..cols].iter().enumerate() {
-                let place = place(left + j);
-                vector.store(&mut to[place.start + top..place.end]);
+            for (i, &vector) in square[..cols].iter().enumerate() {
+                put(left + i, top, vector);
             }
         }
     });

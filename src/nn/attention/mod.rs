@@ -45,6 +45,7 @@ pub fn scaled_dot_product_attention(
         "attention: query {q:?}, key {k:?} and value {v:?} must be [.., queries, d], [.., keys, d] \
          and [.., keys, e]",
     );
+    tuned!(attention(query, key, value, mask, dropout_p, RECORDED.with_borrow(Option::is_some)));
     let weights = match mask.to_bias(query.size(-2), key.size(-2)) {
         None => attention_weights(query, key, None),
         Some(bias) => match bias.eq(f64::NEG_INFINITY).all_dim(-1, true) {

@@ -41,6 +41,7 @@ impl Default for CrossEntropyLoss {
 // EXERCISE cross_entropy
 #[track_caller]
 fn row_losses(logits: &Tensor, targets: &Tensor, smoothing: f64) -> Tensor {
+    tuned!(cross_entropy(logits, targets, smoothing, row_losses));
     let log_p = logits.log_softmax(1);
     let of_target = log_p.gather(1, &targets.unsqueeze(1)).squeeze(1);
     if smoothing == 0.0 {

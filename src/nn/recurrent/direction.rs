@@ -28,26 +28,49 @@ pub(super) fn run_direction(
     reverse: bool,
 ) -> (Tensor, Vec<Tensor>) {
     // The inputs do not wait for the state, so all time steps share one large product.
-    let from_inputs = linear(x, weights.input, weights.input_bias).unbind(0);
-    let (mut state, mut outputs) = (first_state.to_vec(), Vec::new());
-    for i in 0..x.size(0) {
-        let t = if reverse { x.size(0) - 1 - i } else { i };
-        let from_hidden = linear(&state[0], weights.hidden, weights.hidden_bias);
-        let mut next = step.next(&from_inputs[t], &from_hidden, &state);
-        if let Some(padding) = padding {
-            for (new, old) in next.iter_mut().zip(&state) {
-                *new = padding.select(0, t).where_cond(old, &*new);
+    let from_inputs = linear(x, weights.input, weights.input_bias);
+    let (weight, bias) = (weights.hidden, weights.hidden_bias);
+    Recurrence { step, weight, bias, padding, reverse }.run(&from_inputs, first_state)
+}
+
+/// The part of a layer that must go a step at a time.
+#[derive(Clone, Copy)]
+pub(crate) struct Recurrence<'a> {
+    pub(crate) step: Step,
+    /// Of the hidden state.
+    pub(crate) weight: &'a Tensor,
+    pub(crate) bias: Option<&'a Tensor>,
+    pub(crate) padding: Option<&'a Tensor>,
+    pub(crate) reverse: bool,
+}
+
+impl Recurrence<'_> {
+    /// `from_inputs` is the inputs' share of every step, `[time, batch, gates × hidden]`.
+    #[track_caller]
+    pub(crate) fn run(self, from_inputs: &Tensor, first_state: &[Tensor]) -> (Tensor, Vec<Tensor>) {
+        tuned!(lstm(self, from_inputs, first_state));
+        let Recurrence { step, weight, bias, padding, reverse } = self;
+        let (time, from_inputs) = (from_inputs.size(0), from_inputs.unbind(0));
+        let (mut state, mut outputs) = (first_state.to_vec(), Vec::new());
+        for i in 0..time {
+            let t = if reverse { time - 1 - i } else { i };
+            let from_hidden = linear(&state[0], weight, bias);
+            let mut next = step.next(&from_inputs[t], &from_hidden, &state);
+            if let Some(padding) = padding {
+                for (new, old) in next.iter_mut().zip(&state) {
+                    *new = padding.select(0, t).where_cond(old, &*new);
+                }
             }
+            state = next;
+            outputs.push(state[0].clone());
         }
-        state = next;
-        outputs.push(state[0].clone());
-    }
-    if reverse {
-        outputs.reverse();
-    }
-    let outputs = Tensor::stack(&outputs, 0);
-    match padding {
-        Some(padding) => (outputs.masked_fill(padding, 0), state),
-        None => (outputs, state),
+        if reverse {
+            outputs.reverse();
+        }
+        let outputs = Tensor::stack(&outputs, 0);
+        match padding {
+            Some(padding) => (outputs.masked_fill(padding, 0), state),
+            None => (outputs, state),
+        }
     }
 }

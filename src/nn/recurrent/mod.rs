@@ -9,5 +9,8 @@ mod direction;
 mod layers;
 mod step;
 
+// LIBRARY ONLY
+pub(crate) use {direction::Recurrence, step::Step};
+
 pub use cell::{GRUCell, LSTMCell, RNNCell, RecurrentCell};
 pub use layers::{GRU, LSTM, RNN, Recurrent};

@@ -1,4 +1,4 @@
-//! The workloads, as ordinary user code. A step is a batch, forward, backward and an update.
+//! Small networks, and one product.
 
 use std::hint::black_box;
 use std::path::Path;
@@ -6,27 +6,7 @@ use std::path::Path;
 use forge::data::mnist;
 use forge::prelude::*;
 
-pub type Step = Box<dyn FnMut()>;
-type Build = fn(Scale) -> Step;
-
-/// Factors on a workload's size, to see how its cost grows.
-#[derive(Clone, Copy)]
-pub struct Scale {
-    pub batch: usize,
-    pub depth: usize,
-}
-
-pub const WORKLOADS: [(&str, Build); 5] =
-    [("mlp", mlp), ("cnn", cnn), ("gpt", gpt), ("tiny", tiny), ("matmul", matmul)];
-
-/// Steps `optimizer` down the gradient of `loss`.
-fn descend(mut optimizer: impl Optimizer + 'static, loss: impl Fn() -> Tensor + 'static) -> Step {
-    Box::new(move || {
-        optimizer.zero_grad();
-        loss().backward();
-        optimizer.step();
-    })
-}
+use crate::step::{Scale, Step, descend};
 
 fn classifier(model: Sequential, batch: usize) -> Step {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("data/mnist");
@@ -43,14 +23,14 @@ fn classifier(model: Sequential, batch: usize) -> Step {
 }
 
 /// 784-256-10, batch 128, Adam.
-fn mlp(scale: Scale) -> Step {
+pub fn mlp(scale: Scale) -> Step {
     let model =
         sequential![Flatten::new(), Linear::new(784, 256), ReLU::new(), Linear::new(256, 10)];
     classifier(model, 128 * scale.batch)
 }
 
 /// Two 3 × 3 convolutions (32, 64), pool, dropout, 9216-128-10, batch 64, Adam.
-fn cnn(scale: Scale) -> Step {
+pub fn cnn(scale: Scale) -> Step {
     let model = sequential![
         Conv2d::new(1, 32, 3),
         ReLU::new(),
@@ -89,7 +69,7 @@ impl Forward for Gpt {
 }
 
 /// 4 pre-norm blocks, 4 heads, width 128, context 64, vocabulary 65, batch 12, AdamW.
-fn gpt(scale: Scale) -> Step {
+pub fn gpt(scale: Scale) -> Step {
     let (vocabulary, width, context) = (65, 128, 64);
     let block = |_| {
         let layer = TransformerEncoderLayer::new(width, 4, 4 * width);
@@ -111,7 +91,7 @@ fn gpt(scale: Scale) -> Step {
 }
 
 /// 2-16-16-1 with ReLU on 100 points, mean squared error, SGD: the cost of the graph itself.
-fn tiny(scale: Scale) -> Step {
+pub fn tiny(scale: Scale) -> Step {
     let mut model = sequential![Linear::new(2, 16), ReLU::new()];
     for _ in 0..3 * scale.depth - 2 {
         model = model.with(Linear::new(16, 16)).with(ReLU::new());
@@ -123,7 +103,7 @@ fn tiny(scale: Scale) -> Step {
 }
 
 /// 1024 × 1024 × 1024 in f32.
-fn matmul(scale: Scale) -> Step {
+pub fn matmul(scale: Scale) -> Step {
     let (a, b) = (Tensor::randn(&[1024 * scale.batch, 1024]), Tensor::randn(&[1024, 1024]));
     Box::new(move || drop(black_box(a.matmul(&b))))
 }

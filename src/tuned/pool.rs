@@ -1,0 +1,138 @@
+//! Pooling of images that have their channels last already, as a convolution leaves them.
+
+use super::conv::taps::Taps;
+use super::conv::{conv2d, conv2d_input_grad};
+use super::layout::{as_channels_last, channels_last, from_channels_last};
+use super::op::{all_f32, fused};
+use crate::array::Array;
+use crate::autograd::{Keep, Tensor, Window};
+use crate::kernel::buffer::Buffer;
+use crate::kernel::conv::Conv;
+use crate::kernel::parallel;
+use crate::kernel::simd::vectorized;
+use crate::kernel::unfold::Axis;
+
+/// The channels are worked on in groups of this many, which stay in registers.
+const GROUP: usize = 8;
+
+fn covered(images: &Tensor) -> Option<Array> {
+    let fits = all_f32([images]) && images.ndim() == 4 && images.size(1) >= GROUP;
+    fits.then(|| as_channels_last(&images.value()))?
+}
+
+#[track_caller]
+pub(crate) fn max_pool2d(images: &Tensor, window: Window, [y, x]: [Axis; 2]) -> Option<Tensor> {
+    let (pixels, batch, channels) = (covered(images)?, images.size(0), images.size(-3));
+    let (largest, winners) = maxima(pixels.values(), &Taps::forward(y, x), batch, channels);
+    let largest = from_channels_last(largest, &[batch, channels, y.outputs(), x.outputs()]);
+    let plain = move |[images]: &[Tensor; 1]| images.max_pool2d(window);
+    Some(fused("max_pool2d", largest, [images], Keep::Inputs, plain, move |grad, ctx| {
+        let by_pixel = to_winners(
+            channels_last(&grad).values(),
+            &winners,
+            &Taps::backward(y, x),
+            batch,
+            channels,
+        );
+        [Some(from_channels_last(by_pixel, ctx.input_shape(0)))]
+    }))
+}
+
+/// Where each group of channels starts. The last may overlap the one before.
+#[inline(always)]
+fn groups(channels: usize) -> impl Iterator<Item = usize> {
+    (0..channels).step_by(GROUP).map(move |c| c.min(channels - GROUP))
+}
+
+/// The largest value of each window, and the tap that read it.
+fn maxima(
+    pixels: &[f32],
+    reads: &Taps,
+    batch: usize,
+    channels: usize,
+) -> (Buffer<f32>, Buffer<u32>) {
+    let (len, per_task) =
+        (batch * reads.targets() * channels, parallel::rows_per_task(4 * channels));
+    let (mut largest, mut winners) = (Buffer::dirty(len), Buffer::dirty(len));
+    let parts =
+        largest.chunks_mut(per_task * channels).zip(winners.chunks_mut(per_task * channels));
+    parallel::for_each_part(parts, &|task, (largest, winners)| {
+        let windows = reads.reads(task * per_task..task * per_task + largest.len() / channels);
+        let results = largest.chunks_exact_mut(channels).zip(winners.chunks_exact_mut(channels));
+        vectorized!(for ((class, first), (largest, winners)) in windows.zip(results) {
+            let taps = &reads.classes[class];
+            for c in groups(channels) {
+                let mut best = [f32::NEG_INFINITY; GROUP];
+                let mut winner = [taps.first().map_or(0, |tap| tap.index as u32); GROUP];
+                for tap in taps {
+                    let x = &pixels[(first + tap.offset) * channels + c..][..GROUP];
+                    for i in 0..GROUP {
+                        let wins = (x[i] > best[i]) | x[i].is_nan();
+                        best[i] = if wins { x[i] } else { best[i] };
+                        winner[i] = if wins { tap.index as u32 } else { winner[i] };
+                    }
+                }
+                largest[c..][..GROUP].copy_from_slice(&best);
+                winners[c..][..GROUP].copy_from_slice(&winner);
+            }
+        });
+    });
+    (largest, winners)
+}
+
+/// Each pixel sums the gradients of the windows that it won.
+fn to_winners(
+    grads: &[f32],
+    winners: &[u32],
+    reads: &Taps,
+    batch: usize,
+    channels: usize,
+) -> Buffer<f32> {
+    let mut out = Buffer::dirty(batch * reads.targets() * channels);
+    parallel::for_each_chunk(
+        &mut out,
+        parallel::rows_per_task(channels) * channels,
+        &|start, out| {
+            let pixels = reads.reads(start / channels..(start + out.len()) / channels);
+            vectorized!(for ((class, first), out) in pixels.zip(out.chunks_exact_mut(channels)) {
+                for c in groups(channels) {
+                    let mut sums = [0.0; GROUP];
+                    for tap in &reads.classes[class] {
+                        let window = (first + tap.offset) * channels + c;
+                        let (grads, winners) =
+                            (&grads[window..][..GROUP], &winners[window..][..GROUP]);
+                        for i in 0..GROUP {
+                            sums[i] += std::hint::select_unpredictable(
+                                winners[i] == tap.index as u32,
+                                grads[i],
+                                0.0,
+                            );
+                        }
+                    }
+                    out[c..][..GROUP].copy_from_slice(&sums);
+                }
+            });
+        },
+    );
+    out
+}
+
+/// A depthwise convolution whose weights are all the same.
+#[track_caller]
+pub(crate) fn avg_pool2d(images: &Tensor, window: Window, [y, x]: [Axis; 2]) -> Option<Tensor> {
+    let (_, batch, groups) = (covered(images)?, images.size(0), images.size(-3));
+    let conv = Conv { batch, groups, in_channels: 1, out_channels: 1, y, x };
+    let weight = Array::ones(&[groups, 1, y.kernel, x.kernel]) / (y.kernel * x.kernel);
+    let means = conv2d(&images.value(), &weight, &Array::zeros(&[groups]), conv)?;
+    let plain = move |[images]: &[Tensor; 1]| images.avg_pool2d(window);
+    Some(fused("avg_pool2d", means, [images], Keep::Inputs, plain, move |grad, _| {
+        [conv2d_input_grad(&grad, &weight, conv)]
+    }))
+}
+
+/// Adaptive pooling down to one pixel is one mean, which is taken where the values lie.
+#[track_caller]
+pub(crate) fn global_avg_pool2d(images: &Tensor, output_size: [usize; 2]) -> Option<Tensor> {
+    (output_size == [1, 1] && all_f32([images])).then_some(())?;
+    Some(images.mean_dim([-2, -1], true))
+}
