@@ -23,8 +23,19 @@ pub fn detect_anomaly<R>(body: impl FnOnce() -> R) -> R {
 }
 
 #[track_caller]
-pub(crate) fn watch_for_anomalies() -> Watching {
-    Watching::start(check)
+pub(crate) fn watch_for_anomalies() -> AnomalyWatch {
+    AnomalyWatch {
+        _watching: Watching::start(check),
+        // LIBRARY ONLY
+        _plain: crate::tuned::PlainPaths::start(),
+    }
+}
+
+/// Anomalies are looked for until this is dropped.
+pub(crate) struct AnomalyWatch {
+    _watching: Watching,
+    // LIBRARY ONLY: a tuned op would hide which of its steps went wrong.
+    _plain: crate::tuned::PlainPaths,
 }
 
 fn check(event: &Event) {

@@ -18,7 +18,7 @@ mod tensor;
 pub(crate) mod watch;
 
 pub use anomaly::detect_anomaly;
-pub(crate) use anomaly::watch_for_anomalies;
+pub(crate) use anomaly::{AnomalyWatch, watch_for_anomalies};
 pub use backward::{Backward, grad};
 pub use gradcheck::{Gradcheck, GradcheckError, gradcheck, gradgradcheck};
 pub use hook::HookHandle;

@@ -6,8 +6,7 @@ use std::time::Instant;
 
 use indicatif::{ProgressBar, ProgressStyle};
 
-use crate::autograd::watch::Watching;
-use crate::autograd::{Profiler, watch_for_anomalies};
+use crate::autograd::{AnomalyWatch, Profiler, watch_for_anomalies};
 
 /// How long a run is: `total` units of time, of which each turn of its loop takes `stride`.
 #[derive(Clone, Copy, Debug)]
@@ -73,7 +72,7 @@ pub struct Epochs {
     done: usize,
     last: usize,
     profiler: Option<Profiler>,
-    _anomalies: Option<Watching>,
+    _anomalies: Option<AnomalyWatch>,
 }
 
 impl Epochs {

@@ -20,6 +20,7 @@ mod pool;
 mod tests;
 
 use std::cell::Cell;
+use std::marker::PhantomData;
 
 pub(crate) use attention::attention;
 pub(crate) use batch_norm::batch_norm;
@@ -47,24 +48,32 @@ macro_rules! tuned {
 }
 
 thread_local! {
-    static PLAIN: Cell<bool> = const { Cell::new(false) };
+    /// How many [`PlainPaths`] are alive on this thread.
+    static PLAIN: Cell<usize> = const { Cell::new(0) };
 }
 
 #[inline]
 pub(crate) fn enabled() -> bool {
-    settings::kernels() == Kernels::Tuned && !PLAIN.get()
+    settings::kernels() == Kernels::Tuned && PLAIN.get() == 0
 }
 
-/// Runs `body` with the plain path of every op.
-fn plainly<R>(body: impl FnOnce() -> R) -> R {
-    struct Restore(bool);
+/// While one lives, this thread takes the plain path of every op.
+pub(crate) struct PlainPaths(PhantomData<*const ()>);
 
-    impl Drop for Restore {
-        fn drop(&mut self) {
-            PLAIN.set(self.0);
-        }
+impl PlainPaths {
+    pub(crate) fn start() -> PlainPaths {
+        PLAIN.set(PLAIN.get() + 1);
+        PlainPaths(PhantomData)
     }
+}
 
-    let _restore = Restore(PLAIN.replace(true));
+impl Drop for PlainPaths {
+    fn drop(&mut self) {
+        PLAIN.set(PLAIN.get() - 1);
+    }
+}
+
+fn plainly<R>(body: impl FnOnce() -> R) -> R {
+    let _plain = PlainPaths::start();
     body()
 }

@@ -27,6 +27,8 @@ pub(super) struct Step {
 
 /// The steps that `body`'s result was computed from, in the order in which they were first seen.
 pub(super) fn steps(body: impl FnOnce() -> Tensor) -> Vec<Step> {
+    // LIBRARY ONLY: a picture shows what an op is made of.
+    let _plain = crate::tuned::PlainPaths::start();
     let shared = Rc::new(RefCell::new(Recorder::default()));
     let recorder = shared.clone();
     let result = watch(move |event| recorder.borrow_mut().record(event), body);
