@@ -67,11 +67,12 @@ pub use pad::{PadMode, pad};
 pub use parameter::{Buffer, Parameter};
 pub use pixel_shuffle::{PixelShuffle, pixel_shuffle};
 pub use pool::{AdaptiveAvgPool2d, AvgPool2d, MaxPool2d};
-// LIBRARY ONLY
 pub use recurrent::{GRU, GRUCell, LSTM, LSTMCell, RNN, RNNCell, Recurrent, RecurrentCell};
-pub(crate) use recurrent::{Recurrence, Step};
 pub use rms_norm::{RMSNorm, rms_norm};
 pub use state_dict::{Misshapen, StateMismatch};
 pub use submodule::visit_mut;
 pub use transformer::{TransformerDecoderLayer, TransformerEncoderLayer};
 pub use upsample::{Interpolation, Upsample, interpolate};
+
+// LIBRARY ONLY
+pub(crate) use recurrent::{Recurrence, Step};
