@@ -1,6 +1,7 @@
 //! `bundle`: an autograder for a grading service, or the solutions to release.
 //!
-//! An autograder holds a student's copy for its week, so it has no answer to that week at all.
+//! An autograder holds a student's copy for its week, so it has no answer to that week at all,
+//! unless it grades `--separately`.
 
 use std::path::{Path, PathBuf};
 
@@ -10,7 +11,10 @@ use forge_harness::say;
 use crate::course::Course;
 use crate::grade::Private;
 use crate::handout::{handout, template};
-use crate::tree::Tree;
+use crate::tree::{Tree, is_under};
+
+/// The most that Classroom 50 fetches, packed.
+const CLASSROOM50_BYTES: usize = 10 << 20;
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 enum Kind {
@@ -29,6 +33,9 @@ pub struct Args {
     out: PathBuf,
     #[arg(long, value_enum, default_value_t = Kind::Gradescope)]
     format: Kind,
+    /// Score each exercise with the reference standing in for the others. The bundle then holds the answers
+    #[arg(long, conflicts_with = "cumulative")]
+    separately: bool,
     /// Grade with the student's earlier weeks, instead of the reference
     #[arg(long)]
     cumulative: bool,
@@ -49,15 +56,11 @@ pub fn run(root: &Path, args: &Args) -> Result<()> {
                 ("run_autograder", include_str!("../templates/run_autograder")),
             ],
         )?,
-        Kind::Classroom50 => autograder(
-            &course,
-            args,
-            &[("autograder.py", include_str!("../templates/autograder.py"))],
-        )?,
+        Kind::Classroom50 => classroom50(&course, args)?,
         Kind::Solutions => {
             ensure!(
-                args.private.is_none() && !args.cumulative,
-                "--private and --cumulative are for autograders, not for solutions"
+                args.private.is_none() && !args.cumulative && !args.separately,
+                "--private, --cumulative and --separately are for autograders, not for solutions"
             );
             course.ensure_solved(..=args.week)?;
             handout(&course, args.week + 1)?
@@ -74,13 +77,35 @@ pub fn run(root: &Path, args: &Args) -> Result<()> {
     Ok(())
 }
 
+fn classroom50(course: &Course, args: &Args) -> Result<Tree> {
+    ensure!(
+        !args.separately,
+        "--separately would put the week's answers in a bundle that students can see: use it with \
+         Gradescope, or with `cargo course grade`"
+    );
+    let mut files =
+        autograder(course, args, &[("autograder.py", include_str!("../templates/autograder.py"))])?;
+    // No graded test reads the data sets, and they alone would exceed the limit.
+    files.retain(|path| !is_under(path, "forge/data"));
+    let size = files.zipped()?.len();
+    ensure!(
+        size <= CLASSROOM50_BYTES,
+        "the bundle packs to {size} bytes, and Classroom 50 fetches at most {CLASSROOM50_BYTES}: take \
+         large files out of the handout or the private tests"
+    );
+    Ok(files)
+}
+
 fn autograder(course: &Course, args: &Args, scripts: &[(&str, &str)]) -> Result<Tree> {
-    let first_open = if args.cumulative { 0 } else { args.week };
+    let first_open = if args.cumulative { 0 } else { args.week + u32::from(args.separately) };
     course.ensure_solved(..first_open)?;
     let (mut files, mut options) = (Tree::default(), format!("--week {}", args.week));
     files.add("forge/", &handout(course, first_open)?);
     if args.cumulative {
         options += " --cumulative";
+    }
+    if args.separately {
+        options += " --separately";
     }
     if let Some(dir) = &args.private {
         files.add("forge/private/", &Private::read(dir, course.week(args.week)?)?.files);

@@ -61,6 +61,9 @@ pub struct Build {
     pub programs: BTreeMap<String, PathBuf>,
     /// Why it failed, if it did.
     pub failure: Option<String>,
+    /// The file and line of each of the compiler's errors.
+    pub errors: Vec<(String, usize)>,
+    pub timed_out: bool,
     pub warnings: Vec<String>,
 }
 
@@ -84,7 +87,10 @@ pub fn build(command: &mut Command, deadline: Instant) -> Result<Build> {
             build.programs.insert(name.to_owned(), program.into());
         }
         let list = match line["message"]["level"].as_str() {
-            Some("error") => &mut errors,
+            Some("error") => {
+                build.errors.extend(place_of(&line["message"]));
+                &mut errors
+            }
             Some("warning") => &mut build.warnings,
             _ => continue,
         };
@@ -92,6 +98,7 @@ pub fn build(command: &mut Command, deadline: Instant) -> Result<Build> {
     }
     errors.truncate(SHOWN);
     build.warnings.truncate(SHOWN);
+    build.timed_out = run.succeeded.is_none();
     build.failure = match run.succeeded {
         Some(true) => None,
         Some(false) if errors.is_empty() => Some(run.stderr.trim().to_owned()),
@@ -99,6 +106,15 @@ pub fn build(command: &mut Command, deadline: Instant) -> Result<Build> {
         None => Some("the compiler did not finish in time".to_owned()),
     };
     Ok(build)
+}
+
+/// The file and line that a message is about. For code from a macro, that is the call.
+fn place_of(message: &Value) -> Option<(String, usize)> {
+    let mut span = message["spans"].as_array()?.iter().find(|span| span["is_primary"] == true)?;
+    while span["expansion"].is_object() {
+        span = &span["expansion"]["span"];
+    }
+    Some((span["file_name"].as_str()?.replace('\\', "/"), span["line_start"].as_u64()? as usize))
 }
 
 /// What a program did.

@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use clap::{Parser, Subcommand};
 use forge_harness::syllabus;
 
-use crate::{book, bundle, grade, student, verify};
+use crate::{book, bundle, extract, grade, student, verify};
 
 /// Hands out, checks and grades the weeks of the forge course.
 #[derive(Parser)]
@@ -75,6 +75,8 @@ enum Command {
     },
     /// Scores one copy or a class. This runs the students' code
     Grade(grade::Args),
+    /// Writes only the code that each student wrote, for a similarity checker
+    Extract(extract::Args),
     /// Packs an autograder, or the solutions to release
     Bundle(bundle::Args),
     /// Proves that the suites fail wrong code and pass right code
@@ -118,6 +120,7 @@ fn run(cli: Cli) -> Result<ExitCode> {
         Command::BookMaths { question } if question.is_empty() => book::preprocess()?,
         Command::BookMaths { .. } => {}
         Command::Grade(args) => grade::run(root, &args)?,
+        Command::Extract(args) => extract::run(root, &args)?,
         Command::Bundle(args) => bundle::run(root, &args)?,
         Command::Verify(args) if !verify::run(root, &args)? => return Ok(ExitCode::FAILURE),
         Command::Verify(_) => {}

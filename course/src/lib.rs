@@ -7,8 +7,10 @@
 mod book;
 mod bundle;
 mod cargo;
+mod class;
 mod cli;
 mod course;
+mod extract;
 mod grade;
 mod graft;
 mod handout;

@@ -194,6 +194,10 @@ impl Tree {
     /// Creates a zip archive whole or not at all. Scripts are marked as executable.
     pub fn create_zip(&self, file: &Path) -> Result<()> {
         ensure!(!file.exists(), "{} already exists: name a new file", file.display());
+        write_whole(file, &self.zipped()?)
+    }
+
+    pub fn zipped(&self) -> Result<Vec<u8>> {
         let mut zip = ZipWriter::new(Cursor::new(Vec::new()));
         for (path, bytes) in self.iter() {
             let method = if is_source(path) {
@@ -208,14 +212,17 @@ impl Tree {
             )?;
             zip.write_all(bytes)?;
         }
-        let file = std::path::absolute(file)?;
-        let context = || format!("cannot create {}", file.display());
-        let scratch = tempfile::tempdir_in(parent_of(&file)?).with_context(context)?;
-        let made = scratch.path().join("new");
-        fs::write(&made, zip.finish()?.into_inner())
-            .and_then(|()| fs::rename(made, &file))
-            .with_context(context)
+        Ok(zip.finish()?.into_inner())
     }
+}
+
+/// Creates or replaces a file, whole or not at all.
+pub fn write_whole(file: &Path, bytes: &[u8]) -> Result<()> {
+    let file = std::path::absolute(file)?;
+    let context = || format!("cannot create {}", file.display());
+    let scratch = tempfile::tempdir_in(parent_of(&file)?).with_context(context)?;
+    let made = scratch.path().join("new");
+    fs::write(&made, bytes).and_then(|()| fs::rename(made, &file)).with_context(context)
 }
 
 /// The folder that holds `path`, created if it is missing.

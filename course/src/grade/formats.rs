@@ -9,6 +9,7 @@ use forge_harness::syllabus::Week;
 use serde_json::{Value, json};
 
 use super::{Grade, Mark};
+use crate::class::printable;
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum Format {
@@ -29,7 +30,11 @@ impl Format {
 pub fn write(format: Format, week: &Week, grades: &[Grade], is_class: bool) -> Result<String> {
     let value = match format {
         Format::Text => {
-            return Ok(grades.iter().map(|grade| text(week, grade, !is_class)).collect());
+            return Ok(if is_class {
+                grades.iter().map(in_brief).collect()
+            } else {
+                in_full(week, &grades[0], true)
+            });
         }
         Format::Csv => return csv(week, grades),
         Format::Json if is_class => grades.iter().map(|grade| plain_json(week, grade)).collect(),
@@ -41,6 +46,16 @@ pub fn write(format: Format, week: &Week, grades: &[Grade], is_class: bool) -> R
 }
 
 impl Mark<'_> {
+    pub(super) fn verdict(&self) -> Option<&Verdict> {
+        self.outcome.as_ref().map(|outcome| &outcome.verdict)
+    }
+
+    /// The likely mistake, if the test failed and named one.
+    pub(super) fn diagnosis(&self) -> Option<&str> {
+        let Some(Verdict::Failed(why)) = self.verdict() else { return None };
+        why.lines().find_map(|line| line.strip_prefix("  likely:")).map(str::trim)
+    }
+
     fn passed(&self) -> bool {
         self.outcome.as_ref().is_some_and(Outcome::passed)
     }
@@ -61,14 +76,14 @@ impl Mark<'_> {
 
 impl Grade<'_> {
     /// The score and the most there is, for one exercise or for all.
-    fn points(&self, exercise: Option<&str>) -> (u32, u32) {
+    pub(super) fn points(&self, exercise: Option<&str>) -> (u32, u32) {
         let marks =
             self.marks.iter().filter(|mark| exercise.is_none() || mark.test.exercise == exercise);
         marks.fold((0, 0), |(score, most), mark| (score + mark.score(), most + mark.test.points))
     }
 
     /// The note in one line, with the compiler's first error.
-    fn short_note(&self) -> String {
+    pub(super) fn short_note(&self) -> String {
         let mut lines = self.note.lines();
         match (lines.next().unwrap_or_default(), lines.next()) {
             (first, Some(error)) => {
@@ -79,31 +94,35 @@ impl Grade<'_> {
     }
 }
 
-fn text(week: &Week, grade: &Grade, in_full: bool) -> String {
-    let (score, most) = grade.points(None);
-    let mut lines = Vec::new();
-    if in_full {
-        let failed = grade.marks.iter().filter(|mark| {
-            matches!(mark.outcome, Some(Outcome { verdict: Verdict::Failed(_), .. }))
+/// Each failure, the points of each exercise, and the total.
+pub fn in_full(week: &Week, grade: &Grade, with_private: bool) -> String {
+    let is_shown = |mark: &&Mark| {
+        matches!(mark.verdict(), Some(Verdict::Failed(_))) && (with_private || !mark.private)
+    };
+    let failure = |mark: &Mark| format!("---- {} FAILED ----\n{}\n", mark.title(), mark.output());
+    let mut lines: Vec<String> = grade.marks.iter().filter(is_shown).map(failure).collect();
+    for name in week.exercises.iter().map(|exercise| exercise.name.as_str()) {
+        let (score, most) = grade.points(Some(name));
+        let mut own = grade.marks.iter().filter(|mark| mark.test.exercise == Some(name));
+        let unwritten = own.find_map(|mark| match mark.verdict()? {
+            Verdict::NotStarted { exercise, .. } if exercise == name => {
+                Some(" (not started)".to_owned())
+            }
+            Verdict::NotStarted { exercise, .. } => Some(format!(" (needs {exercise})")),
+            _ => None,
         });
-        lines.extend(
-            failed.map(|mark| format!("---- {} FAILED ----\n{}\n", mark.title(), mark.output())),
-        );
-        lines.extend(week.exercises.iter().map(|exercise| {
-            let (score, most) = grade.points(Some(&exercise.name));
-            format!("{score:>4}/{most:<3} {}", exercise.name)
-        }));
-        lines.extend(Some(grade.note.clone()).filter(|note| !note.is_empty()));
-        lines.push(format!("{}: {score}/{most} points in week {}", grade.name, week.number));
-    } else {
-        lines.push(
-            format!("{score:>4}/{most:<3} {}  {}", grade.name, grade.short_note())
-                .trim_end()
-                .to_owned(),
-        );
+        lines.push(format!("{score:>4}/{most:<3} {name}{}", unwritten.unwrap_or_default()));
     }
-    // What a submission prints must not be able to steer the instructor's terminal.
-    lines.join("\n").replace(|c: char| c.is_control() && c != '\n', " ") + "\n"
+    let (score, most) = grade.points(None);
+    lines.extend(Some(grade.note.clone()).filter(|note| !note.is_empty()));
+    lines.push(format!("{}: {score}/{most} points in week {}\n", grade.name, week.number));
+    printable(&lines.join("\n"))
+}
+
+fn in_brief(grade: &Grade) -> String {
+    let (score, most) = grade.points(None);
+    printable(format!("{score:>4}/{most:<3} {}  {}", grade.name, grade.short_note()).trim_end())
+        + "\n"
 }
 
 fn csv(week: &Week, grades: &[Grade]) -> Result<String> {
@@ -169,7 +188,7 @@ fn gradescope(week: &Week, grade: &Grade) -> Value {
 }
 
 fn classroom50(grade: &Grade) -> Value {
-    // The format has no place for messages, so they go to the job's log.
+    // The format has no place for messages. They go to the job's log, and to `--feedback`.
     let failed =
         grade.marks.iter().filter(|mark| !mark.private && !mark.passed() && mark.outcome.is_some());
     failed.for_each(|mark| eprintln!("---- {} ----\n{}\n", mark.title(), mark.output()));

@@ -12,6 +12,7 @@
 //! # Ok::<(), anyhow::Error>(())
 //! ```
 
+mod parameters;
 mod parser;
 mod seams;
 #[cfg(test)]
@@ -23,6 +24,7 @@ use std::ops::Range;
 use anyhow::Result;
 use forge_harness::locate::placeholder;
 
+pub(crate) use self::parameters::parameters;
 use self::parser::Parser;
 pub(crate) use self::seams::{is_library_only, library_only_lines};
 use self::tokens::with_tokens;

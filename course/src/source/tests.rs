@@ -67,3 +67,11 @@ fn no_fragment_or_depth_panics() {
     assert!(Source::parse(&nested("mod a {")).is_err());
     assert!(Source::parse(&format!("use {}; fn f() {}", nested("a::{"), nested("{"))).is_ok());
 }
+
+#[test]
+fn parameters_are_found_among_generics_and_closures() {
+    let signature =
+        "fn f<F: Fn(u8) -> u8>(&mut self, mut a: Map<u8, u8>, (b, c):&(u8, u8), d: F,) ";
+    let patterns: Vec<&str> = parameters(signature).into_iter().map(|at| &signature[at]).collect();
+    assert_eq!(patterns, ["mut a", "(b, c)", "d"]);
+}

@@ -3,8 +3,10 @@
 use std::path::Path;
 
 use anyhow::{Error, Result, bail};
-use forge_harness::locate::Sources;
+use forge_harness::locate::marker;
 use forge_harness::syllabus::Syllabus;
+
+use crate::tree::{Links, Tree};
 
 /// The exercise that has this name, or whose function has, as in `step` or `Adam::step`.
 pub fn exercise_called(root: &Path, name: &str) -> Result<String> {
@@ -14,22 +16,17 @@ pub fn exercise_called(root: &Path, name: &str) -> Result<String> {
     }
     let mut steps = name.trim_end_matches("()").rsplit("::");
     let (function, owner) = (steps.next(), steps.next());
-    let (sources, mut found) = (Sources::read(root), Vec::new());
+    let (files, mut found) = (Tree::read(root, ["src"], Links::Follow)?, Vec::new());
     // Lines, unlike tokens, can be read while the file is half written.
-    for file in &sources.0 {
-        for (exercise, lines) in &file.exercises {
-            let code =
-                file.lines[lines.clone()].iter().filter(|line| !line.trim().starts_with("//"));
+    for path in files.rust_files("src") {
+        let lines: Vec<&str> = files.text(&path).unwrap_or_default().lines().collect();
+        for (at, exercise) in (0..).zip(&lines).filter_map(|(at, line)| Some((at, marker(line)?))) {
+            let code = lines[at..].iter().filter(|line| !line.trim().starts_with("//"));
             let own = code.flat_map(|line| words(line)).skip_while(|word| *word != "fn").nth(1);
-            let is_block =
-                |line: &&String| words(line).take(2).any(|w| w == "impl" || w == "trait");
-            let block = file.lines[..lines.start]
-                .iter()
-                .filter(|line| !line.starts_with([' ', '/']))
-                .rfind(is_block);
-            let places = || words(&file.path).chain(block.into_iter().flat_map(|line| words(line)));
-            if own == function && owner.is_none_or(|owner| places().any(|word| word == owner)) {
-                found.push(exercise.as_str());
+            let block = lines[..at].iter().rfind(|line| line.starts_with(char::is_alphabetic));
+            let mut places = words(&path).chain(block.into_iter().flat_map(|line| words(line)));
+            if own == function && owner.is_none_or(|owner| places.any(|word| word == owner)) {
+                found.push(exercise);
             }
         }
     }

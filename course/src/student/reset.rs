@@ -37,7 +37,7 @@ pub fn reset(root: &Path, name: &str) -> Result<()> {
             first.path
         ),
         Err(error) => {
-            let text = by_lines(root, &name, &fresh).ok_or(error);
+            let text = by_lines(&before, &name, &fresh).ok_or(error);
             after.insert(first.path, text.context("nothing was changed: mend this first")?);
         }
     }
@@ -53,22 +53,21 @@ pub fn reset(root: &Path, name: &str) -> Result<()> {
 
 /// For a body whose brackets are unbalanced: the file with that exercise's lines replaced, if that
 /// mends it.
-fn by_lines(root: &Path, name: &str, fresh: &Tree) -> Option<String> {
+fn by_lines(own: &Tree, name: &str, fresh: &Tree) -> Option<String> {
     let parsed = Parsed::new(fresh);
     let first = parsed.marked(name)?;
     let provided = first.text.lines().take(line_of(first.text, first.function.body.end));
     let provided = provided.skip_while(|line| marker(line) != Some(name));
 
-    let sources = Sources::read(root);
-    let file = sources.0.iter().find(|file| file.path == first.path)?;
-    let (_, lines) = file.exercises.iter().find(|(other, _)| other == name)?;
-    // If the search for its closing brace ran into the next exercise, its end is not known.
-    file.lines.get(lines.end).filter(|line| line.trim() == "}")?;
-    let own = file.lines.iter().map(String::as_str);
-    let all = own.clone().take(lines.start).chain(provided).chain(own.skip(lines.end + 1));
+    let own: Vec<&str> = own.text(first.path).ok()?.lines().collect();
+    let start = own.iter().position(|line| marker(line) == Some(name))?;
+    let closing = format!("{}}}", &own[start][..own[start].find("//")?]);
+    let mut inside = own[start + 1..].iter().take_while(|line| marker(line).is_none());
+    let end = start + 1 + inside.position(|line| line.trim_end() == closing)?;
+    let all = own[..start].iter().copied().chain(provided).chain(own[end + 1..].iter().copied());
     let text: String = all.map(|line| format!("{line}\n")).collect();
     let mended = Source::parse_leniently(&text).ok()?;
     let source = &parsed.files[first.path];
     let is_whole = source.all_items().flat_map(|item| &item.name).all(|name| mended.has_name(name));
-    is_whole.then_some(text.clone())
+    is_whole.then(|| text.clone())
 }

@@ -1,5 +1,6 @@
 //! Tests of `cargo course` on the small course in `tests/fixture/`.
 
+mod class;
 mod grading;
 mod moving;
 mod scene;
