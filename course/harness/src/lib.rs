@@ -20,6 +20,7 @@ mod earlier;
 mod memory;
 mod options;
 mod output;
+mod provided;
 mod report;
 mod suite;
 

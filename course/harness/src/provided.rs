@@ -33,7 +33,8 @@ pub(crate) fn warn_of_changes(root: &Path, week: &Week) {
     let json = fs::read(root.join(".forge/workspace.json")).unwrap_or_default();
     let Ok(Record { provided }) = serde_json::from_slice(&json) else { return };
     let read = |path: &str| Some((path.to_owned(), fs::read_to_string(root.join(path)).ok()?));
-    let is_code = |path: &&String| *path == "Cargo.toml" || path.starts_with("src/") && path.ends_with(".rs");
+    let is_code =
+        |path: &&String| *path == "Cargo.toml" || path.starts_with("src/") && path.ends_with(".rs");
     let own = provided.keys().filter(is_code).filter_map(|path| read(path)).collect();
     let names: Vec<&str> = week.exercises.iter().map(|exercise| exercise.name.as_str()).collect();
     let changes = leaned_on(&provided, &own, &names);
@@ -48,17 +49,23 @@ pub(crate) fn warn_of_changes(root: &Path, week: &Week) {
 }
 
 /// The changed items that `exercises` call or are called by, and the new crates that the code uses.
-fn leaned_on(provided: &BTreeMap<String, String>, own: &BTreeMap<String, String>, exercises: &[&str]) -> Vec<String> {
+fn leaned_on(
+    provided: &BTreeMap<String, String>,
+    own: &BTreeMap<String, String>,
+    exercises: &[&str],
+) -> Vec<String> {
     let sources = || own.iter().filter(|(path, _)| path.ends_with(".rs"));
     let items: Vec<Item> = sources().flat_map(|(path, _)| items(path, &provided[path])).collect();
     let is_this_weeks = |item: &Item| item.exercise.is_some_and(|name| exercises.contains(&name));
     let (mut changed, mut reached) = (Vec::new(), BTreeSet::new());
     for (path, text) in sources().filter(|(path, text)| provided[*path] != **text) {
-        let (solid, given) = (squeeze(text), BTreeSet::from_iter(provided[path].lines().map(str::trim)));
+        let (solid, given) =
+            (Squeezed::new(text), BTreeSet::from_iter(provided[path].lines().map(str::trim)));
         let here = || items.iter().filter(|item| item.path == path);
-        changed.extend(here().filter(|item| item.exercise.is_none() && !holds(&solid, item)));
+        changed.extend(here().filter(|item| item.exercise.is_none() && !solid.holds(item)));
         if here().any(is_this_weeks) {
-            reached.extend(text.lines().filter(|line| !given.contains(line.trim())).flat_map(words));
+            reached
+                .extend(text.lines().filter(|line| !given.contains(line.trim())).flat_map(words));
             // `self.field` does not name the type that has the field.
             let blocks = text.lines().filter(|line| line.starts_with("impl"));
             reached.extend(blocks.flat_map(words));
@@ -68,17 +75,26 @@ fn leaned_on(provided: &BTreeMap<String, String>, own: &BTreeMap<String, String>
     let mut found = Vec::new();
     if let (Some(was), Some(is)) = (provided.get("Cargo.toml"), own.get("Cargo.toml")) {
         let added = crates(is).into_iter().filter(|name| !crates(was).contains(name));
-        found.extend(added.filter(|name| reached.contains(name.as_str())).map(|name| format!("the crate `{name}`")));
+        found.extend(
+            added
+                .filter(|name| reached.contains(name.as_str()))
+                .map(|name| format!("the crate `{name}`")),
+        );
     }
     if changed.is_empty() || reached.is_empty() {
         return found;
     }
     let mut pending: Vec<&Item> = items.iter().collect();
-    while let Some(at) = pending.iter().position(|item| reached.contains(item.name) || is_this_weeks(item)) {
+    while let Some(at) =
+        pending.iter().position(|item| reached.contains(item.name) || is_this_weeks(item))
+    {
         reached.extend(words(&pending.swap_remove(at).code));
     }
-    let functions: Vec<&str> = items.iter().filter(|item| is_this_weeks(item)).map(|item| item.name).collect();
-    changed.retain(|item| reached.contains(item.name) || words(&item.code).any(|word| functions.contains(&word)));
+    let functions: Vec<&str> =
+        items.iter().filter(|item| is_this_weeks(item)).map(|item| item.name).collect();
+    changed.retain(|item| {
+        reached.contains(item.name) || words(&item.code).any(|word| functions.contains(&word))
+    });
     found.extend(changed.iter().map(|item| format!("`{}` in {}", item.name, item.path)));
     found
 }
@@ -96,9 +112,13 @@ fn items<'a>(path: &'a str, text: &'a str) -> Vec<Item<'a>> {
         }
         let Some(name) = head.find(|word| *word != "fn") else { continue };
         let indent = |line: &str| line.len() - line.trim_start().len();
-        let ends = |last: &str| indent(last) == indent(line) && code_of(last).trim_end().ends_with(['}', ';']);
+        let ends = |last: &str| {
+            indent(last) == indent(line) && code_of(last).trim_end().ends_with(['}', ';'])
+        };
         let (mut code, mut last) = (format!("{}\n{line}", std::mem::take(&mut derives)), line);
-        while !ends(last) && let Some(next) = lines.next() {
+        while !ends(last)
+            && let Some(next) = lines.next()
+        {
             code += &format!("\n{next}");
             last = next;
         }
@@ -107,21 +127,43 @@ fn items<'a>(path: &'a str, text: &'a str) -> Vec<Item<'a>> {
     found
 }
 
-/// Whether a squeezed file has this item, and has not made it more public or derived more for it.
-fn holds(file: &str, item: &Item) -> bool {
-    let is_extended = |before: &str| {
-        let attribute = before.ends_with(")]").then(|| before.rsplit("#[").next()).flatten();
-        ["pub", "pub(crate)", "pub(super)"].iter().any(|end| before.ends_with(end))
-            || attribute.is_some_and(|attribute| attribute.starts_with("derive"))
-    };
-    file.match_indices(&squeeze(&item.code)).any(|(at, _)| !is_extended(&file[..at]))
+/// Code without comments, attributes other than `derive`, and what a formatter adds and removes.
+#[derive(Default)]
+struct Squeezed {
+    text: String,
+    /// The braces and semicolons that stood before each offset.
+    closers: BTreeMap<usize, String>,
 }
 
-/// Without comments, attributes other than `derive`, and what a formatter adds and removes.
-fn squeeze(text: &str) -> String {
-    let counts = |line: &&str| !line.trim().starts_with("#[") || line.contains("#[derive") || !line.trim().ends_with(']');
-    let code = text.lines().map(code_of).filter(counts).flat_map(str::chars);
-    code.filter(|c| !c.is_whitespace() && !",;{}".contains(*c)).collect()
+impl Squeezed {
+    fn new(code: &str) -> Self {
+        let is_attribute = |line: &str| line.starts_with("#[") && line.ends_with(']');
+        let counts = |line: &&str| !is_attribute(line.trim()) || line.contains("#[derive");
+        let mut squeezed = Self::default();
+        for c in code.lines().map(code_of).filter(counts).flat_map(str::chars) {
+            match c {
+                '}' | ';' => squeezed.closers.entry(squeezed.text.len()).or_default().push(c),
+                _ if c.is_whitespace() || c == ',' || c == '{' => {}
+                _ => squeezed.text.push(c),
+            }
+        }
+        squeezed
+    }
+
+    /// Whether this file has the item, with nothing added at either of its ends.
+    fn holds(&self, item: &Item) -> bool {
+        let (item, last) =
+            (Self::new(&item.code), if item.code.ends_with(';') { ';' } else { '}' });
+        let closed =
+            |code: &Self, at| code.closers.get(&at).map_or(0, |all| all.matches(last).count());
+        self.text.match_indices(&item.text).any(|(at, found)| {
+            let before = &self.text[..at];
+            let is_public =
+                ["pub", "pub(crate)", "pub(super)"].iter().any(|end| before.ends_with(end));
+            let derives = before.ends_with(")]") && !self.closers.contains_key(&at);
+            !is_public && !derives && closed(self, at + found.len()) >= closed(&item, found.len())
+        })
+    }
 }
 
 fn code_of(line: &str) -> &str {
@@ -137,7 +179,11 @@ fn words(code: &str) -> impl Iterator<Item = &str> {
 fn crates(manifest: &str) -> Vec<String> {
     let manifest: toml::Table = toml::from_str(manifest).unwrap_or_default();
     let dependencies = manifest.get("dependencies").and_then(toml::Value::as_table);
-    dependencies.into_iter().flat_map(|table| table.keys()).map(|name| name.replace('-', "_")).collect()
+    dependencies
+        .into_iter()
+        .flat_map(|table| table.keys())
+        .map(|name| name.replace('-', "_"))
+        .collect()
 }
 
 #[cfg(test)]
@@ -178,7 +224,10 @@ fn unrelated() -> u8 {
 
     fn warnings(old: &str, new: &str) -> String {
         let files = |code: &str, manifest: &str| {
-            BTreeMap::from([("src/a.rs", code), ("Cargo.toml", manifest)].map(|(a, b)| (a.to_owned(), b.to_owned())))
+            BTreeMap::from(
+                [("src/a.rs", code), ("Cargo.toml", manifest)]
+                    .map(|(a, b)| (a.to_owned(), b.to_owned())),
+            )
         };
         let own = PROVIDED.replace("todo!(\"exercise mean\")", "1.0 / self.count() as f64");
         assert!(own.contains(old));

@@ -81,6 +81,9 @@ fn dispatch(root: &Path, name: &str, functions: &[Function]) -> Result<bool, Str
         results: selected.into_iter().zip(outcomes).collect(),
     };
     present(&report, &options, Ledger::open(root, &syllabus, &sources));
+    if !options.has("--brief") {
+        crate::provided::warn_of_changes(root, week);
+    }
     Ok(report.all_passed())
 }
 

@@ -58,7 +58,8 @@ const MISSING: u32 = 28;
 const STRANGER: u32 = 101;
 
 fn name(id: u32) -> (&'static str, &'static str) {
-    [("Zoë", "Müller"), ("José", "Núñez"), ("明", "李"), ("Seán", "O'Brien"), ("Ada", "Late")][id as usize % 5]
+    [("Zoë", "Müller"), ("José", "Núñez"), ("明", "李"), ("Seán", "O'Brien"), ("Ada", "Late")]
+        [id as usize % 5]
 }
 
 /// A student's uploads, the latest last, and the points that they should get.
@@ -114,7 +115,8 @@ fn grade(scene: &Scene) -> Command {
 /// What it prints, and what it tells the instructor.
 fn outputs(command: &mut Command) -> (String, String) {
     let output = command.output().unwrap();
-    let [printed, told] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+    let [printed, told] =
+        [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
     assert!(output.status.success(), "{told}");
     (printed, told)
 }
@@ -149,19 +151,25 @@ fn every_row_of_a_canvas_gradebook_is_right() {
     let (printed, told) = outputs(grade(&scene).args(args).args(more));
     assert_eq!(printed, expected);
     assert_has(&told, &REMARKS);
-    assert_has(&told, &[
-        "Late, at no penalty: Late, Ada, 4\n",
-        "No submission: O'Brien, Seán, 28\n",
-        "No student: núñezjosé_101_999_week_1_101 (3/7 points)",
-        "Not graded: obrienseán_8_999_week_1_8.zip (obrienseán_8_1000_week_1_8.zip is later)",
-    ]);
+    assert_has(
+        &told,
+        &[
+            "Late, at no penalty: Late, Ada, 4\n",
+            "No submission: O'Brien, Seán, 28\n",
+            "No student: núñezjosé_101_999_week_1_101 (3/7 points)",
+            "Not graded: obrienseán_8_999_week_1_8.zip (obrienseán_8_1000_week_1_8.zip is later)",
+        ],
+    );
     assert_eq!((told.matches("Late, at").count(), told.matches("No s").count()), (1, 2), "{told}");
 
-    assert_has(&read(&scene.path("report.html")), &[
-        "Submissions: 100.",
-        "<td>100%</td><td>20</td>",
-        "<td><code>mean</code></td><td>27</td><td>divide by the count</td>",
-    ]);
+    assert_has(
+        &read(&scene.path("report.html")),
+        &[
+            "Submissions: 100.",
+            "<td>100%</td><td>20</td>",
+            "<td><code>mean</code></td><td>27</td><td>divide by the count</td>",
+        ],
+    );
     assert_eq!(files(&scene.path("feedback")).len(), 100);
     let feedback = read(&scene.path("feedback/núñezjosé_1_999_week_1_1.txt"));
     assert_has(&feedback, &["likely:   divide by the count", "3/7 points"]);
@@ -177,7 +185,8 @@ fn every_row_of_a_moodle_worksheet_is_right() {
         format!("{} {}_{id}_assignsubmission_file/{file}", name(id).0, name(id).1)
     };
     let row = |id: u32, points: Option<u32>| {
-        let score = points.map_or("", |points| ["\"0,00\"", "\"42,86\"", "\"100,00\""][points as usize / 3]);
+        let score = points
+            .map_or("", |points| ["\"0,00\"", "\"42,86\"", "\"100,00\""][points as usize / 3]);
         let ((first, last), late) = (name(id), if id == LATE { " - 2 hours late" } else { "" });
         format!(
             "Participant {id},{first} {last},user{id}@example.org,Submitted for grading{late},{score},\
@@ -185,15 +194,19 @@ fn every_row_of_a_moodle_worksheet_is_right() {
         )
     };
     let expected = export(&scene, head, path, row);
-    let (printed, told) = outputs(grade(&scene).args(["../class.zip", "--gradebook", "../book.csv"]));
+    let (printed, told) =
+        outputs(grade(&scene).args(["../class.zip", "--gradebook", "../book.csv"]));
     assert_eq!(printed, expected);
     assert_has(&told, &REMARKS);
-    assert_has(&told, &[
-        "Late, at no penalty: Ada Late, Participant 4\n",
-        "No submission: Seán O'Brien, Participant 28\n",
-        "No student: José Núñez_101_assignsubmission_file",
-        "_8_assignsubmission_file/forge.zip (again.zip is later)",
-    ]);
+    assert_has(
+        &told,
+        &[
+            "Late, at no penalty: Ada Late, Participant 4\n",
+            "No submission: Seán O'Brien, Participant 28\n",
+            "No student: José Núñez_101_assignsubmission_file",
+            "_8_assignsubmission_file/forge.zip (again.zip is later)",
+        ],
+    );
 }
 
 #[test]
@@ -214,7 +227,10 @@ fn zips_are_found_among_folders_and_the_rest_is_named() {
     assert_has(&told, &["Not graded: di.tar.gz", "Not graded: cy/pictures.zip (no code)"]);
     assert_has(&succeeds(grade(&scene).arg("../class/bo.ZIP")), &["bo: 3/7 points"]);
 
-    write("book.csv", b"Student;ID;SIS Login ID;Quiz (1)\nPoints Possible;;;7\nA;1;ada;\nB;2;bo;EX\n");
+    write(
+        "book.csv",
+        b"Student;ID;SIS Login ID;Quiz (1)\nPoints Possible;;;7\nA;1;ada;\nB;2;bo;EX\n",
+    );
     let (printed, told) = outputs(grade(&scene).args(["../class", "--gradebook", "../book.csv"]));
     assert!(printed.ends_with("A;1;ada;7.00\nB;2;bo;EX\n"), "{printed}");
     assert_has(&told, &["Kept as EX: B, 2 (3/7 points)", "No student: cy"]);
@@ -249,6 +265,9 @@ fn extract_writes_only_what_each_student_wrote() {
     let extract = ["extract", "--week", "1", "../class", "--out", "../code"];
     assert_has(&ends_with(0, tool(&scene.course).args(extract)), &["Left out: bo (no exercise"]);
     let expected = "fn mean() {\n        half(6.0)\n    }\n\nfn half(x: f64) -> f64 { x / 2.0 }\n";
-    assert_eq!(files(&scene.path("code")), [(Path::new("ada.rs").to_owned(), expected.to_owned())].into());
+    assert_eq!(
+        files(&scene.path("code")),
+        [(Path::new("ada.rs").to_owned(), expected.to_owned())].into()
+    );
     assert_has(&ends_with(2, tool(&scene.course).args(extract)), &["already exists"]);
 }

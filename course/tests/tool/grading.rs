@@ -213,7 +213,11 @@ fn an_autograder_has_private_tests_and_no_answer() {
 fn separately_a_mistake_costs_only_its_own_exercise() {
     let scene = Scene::new();
     scene.student("class/unwritten", 1, &[("mean", MEAN)]);
-    let dir = scene.student("class/renamed", 1, &[("total", "xs = &xs[..1]; xs[0].into()"), ("mean", MEAN)]);
+    let dir = scene.student(
+        "class/renamed",
+        1,
+        &[("total", "xs = &xs[..1]; xs[0].into()"), ("mean", MEAN)],
+    );
     edit(&dir.join("src/lib.rs"), "(values:", "(mut xs:");
     scene.student("class/type error", 1, &[("total", "\"nine\""), ("mean", MEAN)]);
     let dir = scene.student("class/wrong helper", 1, &[("total", TOTAL), ("mean", "three()")]);
@@ -222,7 +226,10 @@ fn separately_a_mistake_costs_only_its_own_exercise() {
 
     let bundle = ["bundle", "--week", "1", "--separately"];
     let for_students = ["--format", "classroom50", "../seen"];
-    assert_has(&ends_with(2, tool(&scene.course).args(bundle).args(for_students)), &["students can see"]);
+    assert_has(
+        &ends_with(2, tool(&scene.course).args(bundle).args(for_students)),
+        &["students can see"],
+    );
     succeeds(tool(&scene.course).args(bundle).arg("../out.zip"));
     let mut archive = zip::ZipArchive::new(fs::File::open(scene.path("out.zip")).unwrap()).unwrap();
     archive.extract(scene.path("out")).unwrap();
@@ -231,8 +238,15 @@ fn separately_a_mistake_costs_only_its_own_exercise() {
     let grade = ["grade", "--week", "1", "--separately", "--format", "json", "../../class"];
     let json = succeeds(tool(&scene.path("out/forge")).args(grade));
     let grades: Vec<Value> = serde_json::from_str(&json).unwrap();
-    let scores: Value = grades.iter().map(|grade| json!([grade["submission"], grade["score"]])).collect();
-    let expected = json!([["renamed", 4], ["type error", 4], ["untouched", 0], ["unwritten", 4], ["wrong helper", 3]]);
+    let scores: Value =
+        grades.iter().map(|grade| json!([grade["submission"], grade["score"]])).collect();
+    let expected = json!([
+        ["renamed", 4],
+        ["type error", 4],
+        ["untouched", 0],
+        ["unwritten", 4],
+        ["wrong helper", 3]
+    ]);
     assert_eq!(scores, expected, "{json}");
     assert_has(&json, &["count as unwritten: total.", "count as unwritten: mean."]);
     assert!(!json.contains("sum +=") && !json.contains("chosen("), "{json}");
@@ -241,7 +255,8 @@ fn separately_a_mistake_costs_only_its_own_exercise() {
 #[test]
 fn the_real_course_fits_classroom_50() {
     let dir = tempfile::tempdir().unwrap();
-    let (root, zip) = (std::path::Path::new(env!("CARGO_MANIFEST_DIR")), dir.path().join("out.zip"));
+    let (root, zip) =
+        (std::path::Path::new(env!("CARGO_MANIFEST_DIR")), dir.path().join("out.zip"));
     succeeds(tool(root).args(["bundle", "--week", "9", "--format", "classroom50"]).arg(&zip));
     assert!(fs::metadata(zip).unwrap().len() <= 10_485_760);
 }

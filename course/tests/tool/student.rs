@@ -74,6 +74,10 @@ fn a_student_is_led_from_one_failure_to_the_next() {
     watch.kill().and_then(|()| watch.wait()).unwrap();
     assert_has(&first, &["expected: 3.0", "actual:   9.0", "likely:   divide by the count"]);
     assert_has(&second, &["Week 1: 7/7", "Week 2: 5/5", "All done."]);
+
+    assert!(!second.contains("Warning"), "{second}");
+    edit(&sample, "Sample(pub Vec<f64>)", "Sample(pub std::vec::Vec<f64>)");
+    assert_has(&suite(0, &["week1"]), &["may lean on your changes to provided code: `Sample` in"]);
 }
 
 #[test]
