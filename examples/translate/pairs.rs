@@ -94,8 +94,13 @@ fn check_needs_no_header(rows: &[Row], dataset: &Dataset) -> Result<()> {
     let holds_ids = |column: usize| rows[1..].iter().all(|row| is_id(&row.cells[column]));
     let is_other_header =
         ["id", src_lang, tgt_lang].iter().any(|name| first.column(name).is_some());
+    let is_clear = match columns {
+        ..=2 => first.column("id").is_none(),
+        3 => !is_other_header && !holds_ids(0) && !holds_ids(1),
+        _ => false,
+    };
     ensure!(
-        columns <= 2 || (columns == 3 && !is_other_header && !holds_ids(0) && !holds_ids(1)),
+        is_clear,
         "line {} has {columns} columns, and it is unclear which are the sentences: start the file \
          with a header that calls them {src_lang} and {tgt_lang}",
         first.number
