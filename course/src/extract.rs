@@ -52,7 +52,7 @@ fn own_code(course: &Course, week: u32, blank: &Tree, work: &Work) -> Result<Str
     let (moved, handed_out) = (graft.apply(&mut blank.clone())?, Parsed::new(&work.provided));
     let mut code = Vec::new();
     for (name, body) in &moved.found {
-        let unwritten = format!("{{ {} }}", forge_harness::locate::placeholder(name));
+        let unwritten = format!("{{ {} }}", forge_harness::markers::placeholder(name));
         let given = handed_out.marked(name).map_or("", |exercise| exercise.body());
         if ![given, &unwritten].iter().any(|other| tokens_of(other) == tokens_of(body)) {
             code.push(format!("fn {name}() {body}\n"));

@@ -12,7 +12,7 @@ use std::{io, process, thread};
 
 use cpu_time::ProcessTime;
 
-use crate::runner::{Record, Verdict};
+use crate::runner::{Record, Trace, Verdict};
 use crate::variant;
 
 /// The same on every platform, so that deep recursion fails for everyone or for no one.
@@ -86,6 +86,8 @@ pub(crate) fn message_of(payload: &(dyn Any + Send)) -> &str {
 }
 
 fn finish(verdict: Verdict) -> ! {
+    let cpu_time = ProcessTime::now().as_duration();
+    send(&Record::Trace(Trace { reached: variant::reached(), cpu_time }));
     send(&Record::Verdict(verdict));
     process::exit(0)
 }

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
 
-use crate::locate::Sources;
+use crate::markers::{Sources, marker};
 use crate::say;
 use crate::syllabus::Syllabus;
 
@@ -33,11 +33,31 @@ impl<'a> Ledger<'a> {
         fs::read_to_string(self.path(week)).is_ok_and(|saved| saved == self.fingerprint(week))
     }
 
-    /// Notes how the week did. This is only a cache, so an error in writing it does not matter.
+    /// Notes how the week did.
     pub fn record(&self, week: u32, passed: bool) {
+        self.record_run(week, passed, &[]);
+    }
+
+    /// Notes that the week passed, or else which exercises were to blame. This is only a cache, so
+    /// an error in writing it does not matter.
+    pub(crate) fn record_run(&self, week: u32, passed: bool, culprits: &[&str]) {
+        let failures = if passed { String::new() } else { format!("\n{}", culprits.join(" ")) };
         let _ = fs::create_dir_all(self.root.join(Self::FOLDER).join("passed"));
-        let _ =
-            fs::write(self.path(week), if passed { self.fingerprint(week) } else { String::new() });
+        let _ = fs::write(self.path(week), self.fingerprint(week) + &failures);
+    }
+
+    /// The exercises before `week` that were to blame in their week's last run, with the code as it is now.
+    pub(crate) fn culprits_before(&self, week: u32) -> Vec<String> {
+        let mut culprits = Vec::new();
+        for earlier in self.syllabus.weeks.iter().filter(|earlier| earlier.number < week) {
+            let saved = fs::read_to_string(self.path(earlier.number)).unwrap_or_default();
+            if let Some((fingerprint, names)) = saved.split_once('\n')
+                && fingerprint == self.fingerprint(earlier.number)
+            {
+                culprits.extend(names.split_whitespace().map(String::from));
+            }
+        }
+        culprits
     }
 
     /// The first week before `week` that fails its own suite, with the lines of what fails.
@@ -67,16 +87,17 @@ impl<'a> Ledger<'a> {
         self.root.join(Self::FOLDER).join("passed").join(format!("week{week}"))
     }
 
-    /// A hash of the files that hold the week's exercises, less the other weeks' exercises.
+    /// A hash of the files that hold the week's exercises. It leaves out the lines from the marker of
+    /// another week's exercise to the next marker, so that work there does not undo this week's record.
     fn fingerprint(&self, week: u32) -> String {
+        let is_own = |name: &str| self.syllabus.week_of(name) == Some(week);
         let mut hasher = DefaultHasher::new();
-        for file in &self.sources.0 {
-            let (own, others): (Vec<_>, Vec<_>) = file
-                .exercises
-                .iter()
-                .partition(|(name, _)| self.syllabus.week_of(name) == Some(week));
-            for (number, line) in file.lines.iter().enumerate() {
-                if !own.is_empty() && !others.iter().any(|(_, lines)| lines.contains(&number)) {
+        for text in self.sources.texts().filter(|text| text.lines().filter_map(marker).any(is_own))
+        {
+            let mut counts = true;
+            for line in text.lines() {
+                counts = marker(line).map_or(counts, is_own);
+                if counts {
                     line.hash(&mut hasher);
                 }
             }

@@ -14,8 +14,10 @@
 //!     .expect(3.0);
 //! ```
 
+mod blame;
 mod check;
 mod child;
+mod cost;
 mod earlier;
 mod memory;
 mod options;
@@ -24,13 +26,15 @@ mod provided;
 mod report;
 mod suite;
 
-pub mod locate;
+pub mod markers;
 pub mod runner;
 pub mod syllabus;
 pub mod variant;
 
+pub use blame::Blame;
 pub use check::{Check, Numbers, ToNumbers, numbers, panics, value};
 pub use child::suspect;
+pub use cost::grows_linearly;
 pub use memory::{Allocations, allocations, live_bytes};
 
 #[doc(hidden)]

@@ -11,6 +11,7 @@ cargo test --test weekN -- [FLAGS] [NAME...]
   --list        list the tests
   --nocapture   show what passing tests print, too
   --brief       print the table alone
+  --waiting     show the failures of exercises that wait for another, too
   --next        stop at the first failure, and show only that
   --debug       run in this process and without a time limit, for a debugger or RUST_BACKTRACE=1";
 

@@ -9,7 +9,7 @@ use std::path::Path;
 
 use serde::Deserialize;
 
-use crate::locate::marker;
+use crate::markers::marker;
 use crate::say;
 use crate::syllabus::Week;
 

@@ -1,6 +1,7 @@
 //! What a suite prints: its failures, a line for each exercise, and the points.
 
-use crate::locate::Sources;
+use crate::blame::Blame;
+use crate::markers::Sources;
 use crate::runner::{Outcome, Verdict};
 use crate::say;
 use crate::syllabus::{Syllabus, Test, Week};
@@ -11,9 +12,25 @@ pub(crate) struct Report<'a> {
     pub week: &'a Week,
     pub sources: &'a Sources,
     pub results: Vec<(Test<'a>, Outcome)>,
+    pub blame: Blame<'a>,
 }
 
 impl Report<'_> {
+    /// The failing exercise that a failed test waits for, if its own is not to blame.
+    fn awaited(&self, (test, outcome): &(Test, Outcome)) -> Option<&str> {
+        self.blame.awaited(test).filter(|_| matches!(outcome.verdict, Verdict::Failed(_)))
+    }
+
+    /// The exercises that fail, and wait for no other.
+    pub(crate) fn culprits(&self) -> Vec<&str> {
+        let failed = self.results.iter().filter(|(test, outcome)| {
+            matches!(outcome.verdict, Verdict::Failed(_)) && self.blame.awaited(test).is_none()
+        });
+        let mut names: Vec<&str> = failed.filter_map(|(test, _)| test.exercise).collect();
+        names.dedup();
+        names
+    }
+
     pub(crate) fn all_passed(&self) -> bool {
         self.results.iter().all(|(_, outcome)| outcome.passed())
     }
@@ -23,8 +40,10 @@ impl Report<'_> {
         self.results.iter().any(|(_, outcome)| matches!(outcome.verdict, Verdict::Failed(_)))
     }
 
-    pub(crate) fn print_details(&self, also_passed: bool) {
-        for (test, outcome) in &self.results {
+    pub(crate) fn print_details(&self, also_passed: bool, also_waiting: bool) {
+        let shown =
+            self.results.iter().filter(|result| also_waiting || self.awaited(result).is_none());
+        for (test, outcome) in shown {
             let title = test
                 .exercise
                 .map_or(test.name.to_owned(), |exercise| format!("{exercise}: {}", test.name));
@@ -77,6 +96,9 @@ impl Report<'_> {
         if own.is_some_and(|name| self.sources.is_unwritten(name)) {
             return ("not started", String::new());
         }
+        if let Some(other) = group.iter().find_map(|result| self.awaited(result)) {
+            return ("waiting", format!(", needs {other}"));
+        }
         if verdicts.clone().any(|verdict| matches!(verdict, Verdict::Failed(_))) {
             return ("failing", String::new());
         }
@@ -90,7 +112,8 @@ impl Report<'_> {
 
     /// Says what to work on: the first test that did not pass decides.
     pub(crate) fn print_next_step(&self) {
-        let Some((test, outcome)) = self.results.iter().find(|(_, outcome)| !outcome.passed())
+        let Some(result @ (test, outcome)) =
+            self.results.iter().find(|(_, outcome)| !outcome.passed())
         else {
             if self.results.len() == self.week.tests().len() {
                 say!(
@@ -100,8 +123,17 @@ impl Report<'_> {
             }
             return;
         };
+        let mut awaited: Vec<&str> =
+            self.results.iter().filter_map(|other| self.awaited(other)).collect();
+        awaited.sort_unstable();
+        awaited.dedup();
+        for name in awaited {
+            say!(
+                "Tests that run `{name}` are waiting for it to pass. To see how they fail, add `-- --waiting`."
+            );
+        }
         let missing = unwritten(&outcome.verdict);
-        let Some(name) = missing.or(test.exercise) else { return };
+        let Some(name) = missing.or(self.awaited(result)).or(test.exercise) else { return };
         let (state, place) =
             (if missing.is_some() { "not started" } else { "failing" }, self.sources.place(name));
         say!("Next: `{name}` is {state}, at {place}. For a hint: cargo course hint {name}");
@@ -121,7 +153,7 @@ pub fn print_untouched(syllabus: &Syllabus, week: &Week, sources: &Sources) {
         }
     };
     let results = week.tests().into_iter().map(|test| (test, result(test))).collect();
-    Report { syllabus, week, sources, results }.print_table();
+    Report { syllabus, week, sources, results, blame: Blame::new(syllabus, []) }.print_table();
 }
 
 /// What a student can do about an earlier week that is in the way.

@@ -44,7 +44,17 @@ pub enum Verdict {
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Record {
     Suspect(String),
+    Trace(Trace),
     Verdict(Verdict),
+}
+
+/// What a test did on its way to a verdict.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Trace {
+    /// The exercises that it called, by their positions in a build with [`crate::variant`]'s switch.
+    pub reached: Vec<usize>,
+    /// The processor time that it took.
+    pub cpu_time: Duration,
 }
 
 /// A test's verdict and the end of what it printed.
@@ -103,9 +113,14 @@ impl Runner {
 
     /// Runs one test.
     pub fn run(&self, test: &str) -> Outcome {
-        self.try_run(test).unwrap_or_else(|error| Outcome {
-            verdict: Verdict::Failed(format!("cannot run {}: {error}", self.program.display())),
-            printed: String::new(),
+        self.trace(test).0
+    }
+
+    /// Runs one test, and also says what it did.
+    pub fn trace(&self, test: &str) -> (Outcome, Trace) {
+        self.try_run(test).unwrap_or_else(|error| {
+            let why = format!("cannot run {}: {error}", self.program.display());
+            (Outcome { verdict: Verdict::Failed(why), printed: String::new() }, Trace::default())
         })
     }
 
@@ -123,7 +138,7 @@ impl Runner {
         command
     }
 
-    fn try_run(&self, test: &str) -> io::Result<Outcome> {
+    fn try_run(&self, test: &str) -> io::Result<(Outcome, Trace)> {
         let token = format!("{:016x}", RandomState::new().hash_one(test));
         let (reader, writer) = io::pipe()?;
         let mut child = (self.command().args([CHILD_FLAG, test, &self.seconds.to_string()]))
@@ -192,6 +207,7 @@ pub fn in_parallel<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> R + Sync)
 struct Transcript {
     verdict: Option<Verdict>,
     suspect: String,
+    trace: Trace,
     printed: String,
 }
 
@@ -206,6 +222,7 @@ impl Transcript {
             let line = String::from_utf8_lossy(&bytes);
             match line.strip_prefix(token).and_then(|json| serde_json::from_str(json).ok()) {
                 Some(Record::Suspect(advice)) => transcript.suspect = advice,
+                Some(Record::Trace(trace)) => transcript.trace = trace,
                 Some(Record::Verdict(verdict)) => transcript.verdict = Some(verdict),
                 None if line.trim().is_empty() => {}
                 None => {
@@ -222,7 +239,7 @@ impl Transcript {
     }
 
     /// `status` is how the process ended, or `None` if it had to be killed.
-    fn judge(self, status: Option<String>) -> Outcome {
+    fn judge(self, status: Option<String>) -> (Outcome, Trace) {
         let mut verdict = self.verdict.unwrap_or_else(|| {
             Verdict::Failed(match status {
                 None => "the test did not finish in time: is there an endless loop, or a lock taken twice?".to_owned(),
@@ -241,6 +258,6 @@ impl Transcript {
         {
             *why += &format!("\n  likely:   {}", self.suspect);
         }
-        Outcome { verdict, printed: self.printed.trim_end().to_owned() }
+        (Outcome { verdict, printed: self.printed.trim_end().to_owned() }, self.trace)
     }
 }

@@ -4,14 +4,15 @@ use std::path::Path;
 use std::process::{Command, ExitCode};
 use std::{env, io};
 
+use crate::blame::Blame;
 use crate::child;
 use crate::earlier::Ledger;
-use crate::locate::Sources;
+use crate::markers::Sources;
 use crate::options::{Options, USAGE};
 use crate::report::{Report, way_out};
-use crate::runner::{CHILD_FLAG, CONDITIONS, Outcome, Runner, in_parallel};
+use crate::runner::{CHILD_FLAG, CONDITIONS, Outcome, Runner, Verdict, in_parallel};
 use crate::say;
-use crate::syllabus::{self, Syllabus, Test};
+use crate::syllabus::{self, Syllabus, Test, Week};
 
 type Function<'a> = (&'a str, fn());
 
@@ -74,13 +75,10 @@ fn dispatch(root: &Path, name: &str, functions: &[Function]) -> Result<bool, Str
     let runner = Runner::new(program, root.to_owned(), week.seconds.into());
     let sources = Sources::read(root);
     let outcomes = run(&runner, &selected, options.has("--next"));
-    let report = Report {
-        syllabus: &syllabus,
-        week,
-        sources: &sources,
-        results: selected.into_iter().zip(outcomes).collect(),
-    };
-    present(&report, &options, Ledger::open(root, &syllabus, &sources));
+    let results: Vec<(Test, Outcome)> = selected.into_iter().zip(outcomes).collect();
+    let blame = blame(&runner, &syllabus, week, &results);
+    let mut report = Report { syllabus: &syllabus, week, sources: &sources, results, blame };
+    present(&mut report, &options, Ledger::open(root, &syllabus, &sources));
     if !options.has("--brief") {
         crate::provided::warn_of_changes(root, week);
     }
@@ -111,11 +109,40 @@ fn run(runner: &Runner, tests: &[Test], stop_at_failure: bool) -> Vec<Outcome> {
     outcomes
 }
 
-fn present(report: &Report, options: &Options, ledger: Option<Ledger>) {
+/// Finds who is to blame. If a filter left out what a failing exercise needs, that is run now.
+fn blame<'a>(
+    runner: &Runner,
+    syllabus: &'a Syllabus,
+    week: &Week,
+    results: &[(Test, Outcome)],
+) -> Blame<'a> {
+    let failed =
+        results.iter().filter(|(_, outcome)| matches!(outcome.verdict, Verdict::Failed(_)));
+    let needed: Vec<&str> = failed
+        .filter_map(|(test, _)| test.exercise)
+        .flat_map(|name| syllabus.needs_of(name))
+        .collect();
+    let mut left_out = week.tests();
+    left_out.retain(|test| {
+        test.exercise.is_some_and(|name| needed.contains(&name))
+            && results.iter().all(|(done, _)| done.name != test.name)
+    });
+    let outcomes = run(runner, &left_out, false);
+    let known = results.iter().map(|(test, outcome)| (*test, outcome));
+    Blame::new(syllabus, known.chain(left_out.into_iter().zip(&outcomes)))
+}
+
+fn present(report: &mut Report, options: &Options, ledger: Option<Ledger>) {
     let week = report.week;
-    let complete = report.results.len() == week.tests().len();
-    if let Some(ledger) = ledger.as_ref().filter(|_| complete || !report.all_passed()) {
-        ledger.record(week.number, report.all_passed());
+    let mut earlier_failure = None;
+    if let Some(ledger) = &ledger {
+        if report.has_failures() && !options.has("--brief") {
+            earlier_failure = ledger.first_failing_before(week.number);
+        }
+        ledger.culprits_before(week.number).iter().for_each(|name| report.blame.add(name));
+        if report.results.len() == week.tests().len() || !report.all_passed() {
+            ledger.record_run(week.number, report.all_passed(), &report.culprits());
+        }
     }
     if options.has("--brief") {
         return report.print_table();
@@ -123,6 +150,7 @@ fn present(report: &Report, options: &Options, ledger: Option<Ledger>) {
     say!("");
     report.print_details(
         ["--nocapture", "--no-capture", "--show-output"].iter().any(|flag| options.has(flag)),
+        options.has("--waiting"),
     );
     if options.has("--next") && !report.all_passed() {
         say!(
@@ -135,10 +163,7 @@ fn present(report: &Report, options: &Options, ledger: Option<Ledger>) {
         report.print_table();
     }
     report.print_next_step();
-    if let Some((earlier, failing)) = ledger
-        .filter(|_| report.has_failures())
-        .and_then(|ledger| ledger.first_failing_before(week.number))
-    {
+    if let Some((earlier, failing)) = earlier_failure {
         say!(
             "The likely cause is in week {earlier}, whose own tests fail:\n{failing}\n{}",
             way_out(earlier)

@@ -56,6 +56,9 @@ fn default_seconds() -> u32 {
 pub struct Exercise {
     /// The name in its marker.
     pub name: String,
+    /// Earlier exercises that its tests run. What those need in turn is not repeated.
+    #[serde(default)]
+    pub needs: Vec<String>,
     /// Its tests, simplest first.
     pub tests: Points,
     /// Hints, from a nudge to nearly the answer.
@@ -110,7 +113,12 @@ impl Syllabus {
         {
             return Err(format!("the exercise `{name}` is listed twice"));
         }
-        for (_, Exercise { name, tests, hints }) in syllabus.exercises() {
+        let mut earlier = BTreeSet::new();
+        for (_, Exercise { name, needs, tests, hints }) in syllabus.exercises() {
+            if let Some(other) = needs.iter().find(|other| !earlier.contains(other)) {
+                return Err(format!("`{name}` needs `{other}`, which is not an earlier exercise"));
+            }
+            earlier.insert(name);
             if tests.0.is_empty() || hints.is_empty() {
                 return Err(format!("the exercise `{name}` needs at least one test and one hint"));
             }
@@ -142,6 +150,18 @@ impl Syllabus {
         self.weeks
             .iter()
             .flat_map(|week| week.exercises.iter().map(|exercise| (week.number, exercise)))
+    }
+
+    /// The exercises that this one needs, directly or through others.
+    pub fn needs_of(&self, name: &str) -> BTreeSet<&str> {
+        let (exercises, mut needs) = (Vec::from_iter(self.exercises()), BTreeSet::new());
+        // Needs point backward, so one pass from the end finds them all.
+        for (_, exercise) in exercises.into_iter().rev() {
+            if exercise.name == name || needs.contains(exercise.name.as_str()) {
+                needs.extend(exercise.needs.iter().map(String::as_str));
+            }
+        }
+        needs
     }
 
     /// The number of the week that has this exercise.

@@ -22,7 +22,7 @@ mod tokens;
 use std::ops::Range;
 
 use anyhow::Result;
-use forge_harness::locate::placeholder;
+use forge_harness::markers::placeholder;
 
 pub(crate) use self::parameters::parameters;
 use self::parser::Parser;

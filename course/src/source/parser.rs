@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use anyhow::{Result, bail};
-use forge_harness::locate::marker;
+use forge_harness::markers::marker;
 use proc_macro2::{Delimiter, Group, TokenStream, TokenTree};
 
 use super::{Function, Import, Item, Kind, line_of};

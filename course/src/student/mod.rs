@@ -14,7 +14,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use forge_harness::Ledger;
-use forge_harness::locate::Sources;
+use forge_harness::markers::Sources;
 use forge_harness::say;
 
 pub use self::catch_up::{Weeks, catch_up, restore};

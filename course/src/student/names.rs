@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use anyhow::{Error, Result, bail};
-use forge_harness::locate::marker;
+use forge_harness::markers::marker;
 use forge_harness::syllabus::Syllabus;
 
 use crate::tree::{Links, Tree};

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Error, Result};
 use forge_harness::Ledger;
-use forge_harness::locate::Sources;
+use forge_harness::markers::Sources;
 use forge_harness::runner::Runner;
 use forge_harness::say;
 use forge_harness::syllabus::{Exercise, Syllabus, Week};

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use forge_harness::locate::{Sources, marker};
+use forge_harness::markers::{Sources, marker};
 use forge_harness::say;
 
 use super::names::exercise_called;

@@ -12,7 +12,6 @@ use crate::source::{Function, Kind, Source, line_of};
 use crate::tree::{Links, Tree};
 
 /// A bug or a solution.
-#[derive(PartialEq)]
 pub struct Entry {
     pub name: String,
     pub week: u32,
@@ -25,6 +24,10 @@ pub struct Entry {
 }
 
 impl Entry {
+    pub fn changes(&self, exercise: &str) -> bool {
+        self.bodies.iter().any(|(changed, _)| changed == exercise)
+    }
+
     pub fn matches(&self, filter: &str) -> bool {
         self.name.contains(filter)
             || self.bodies.iter().any(|(exercise, _)| exercise.contains(filter))

@@ -1,7 +1,7 @@
 //! Puts all the variants of each exercise into its body, behind the harness's switch.
 
 use anyhow::Result;
-use forge_harness::locate::placeholder;
+use forge_harness::markers::placeholder;
 use forge_harness::syllabus::Week;
 
 use super::catalogue::Entry;
@@ -15,6 +15,8 @@ const REFERENCE: usize = 0;
 const UNWRITTEN: usize = 1;
 /// An entry's number is this plus its position in the catalogue.
 const FIRST_ENTRY: usize = 2;
+/// Starts the line above each variant, so that the compiler's messages can be traced to it.
+const LABEL: &str = "// variant ";
 
 /// How the exercises of the week under test are written.
 #[derive(Clone, Copy)]
@@ -34,10 +36,11 @@ pub struct Switch<'a> {
 
 impl<'a> Switch<'a> {
     pub fn new(course: &'a Course, weeks: &[&Week], entries: &'a [Entry]) -> Self {
+        // Earlier weeks get a switch too, which tells what a test has called.
         let switched = course
             .syllabus
             .exercises()
-            .filter(|(number, _)| weeks.iter().any(|week| week.number == *number));
+            .filter(|(number, _)| weeks.iter().any(|week| week.number >= *number));
         Self {
             exercises: switched.map(|(week, exercise)| (week, exercise.name.as_str())).collect(),
             entries,
@@ -69,16 +72,24 @@ impl<'a> Switch<'a> {
         let mut arms = format!("{UNWRITTEN} => {},\n", placeholder(name));
         for (number, entry) in (FIRST_ENTRY..).zip(self.entries) {
             for (_, body) in entry.bodies.iter().filter(|(exercise, _)| exercise == name) {
-                // Every line says where it is from, for the compiler's messages.
-                let labelled = if body.contains('"') {
-                    body.clone()
-                } else {
-                    body.replace('\n', &format!(" // {}\n", entry.name))
-                };
-                arms += &format!("// {entry}\n{number} => {labelled},\n");
+                arms += &format!("{LABEL}{number}: {entry}\n{number} => {body},\n");
             }
         }
-        format!("{{ match forge_harness::variant::chosen({index}) {{\n{arms}_ => {reference} }} }}")
+        let chosen = format!("forge_harness::variant::chosen({index})");
+        format!(
+            "{{ match {chosen} {{\n{arms}{LABEL}{REFERENCE}: the reference\n_ => {reference} }} }}"
+        )
+    }
+
+    /// The position of the entry that holds a line, counted from 1, of one of [`Self::files`].
+    pub fn entry_at(text: &str, line: usize) -> Option<usize> {
+        let label = text.lines().take(line).filter_map(|line| line.strip_prefix(LABEL)).last()?;
+        label.split_once(':')?.0.parse::<usize>().ok()?.checked_sub(FIRST_ENTRY)
+    }
+
+    /// The name of the exercise at a position of the switch.
+    pub fn exercise(&self, position: usize) -> &'a str {
+        self.exercises[position].1
     }
 
     /// The value of the switch's variable for this choice in `week`, with later weeks unwritten.
@@ -87,8 +98,9 @@ impl<'a> Switch<'a> {
             _ if own_week > week => UNWRITTEN,
             Choice::Untouched if own_week == week => UNWRITTEN,
             Choice::Without(unwritten) if unwritten == name => UNWRITTEN,
-            Choice::Entry(entry) if entry.bodies.iter().any(|(exercise, _)| exercise == name) => {
-                FIRST_ENTRY + self.entries.iter().take_while(|other| *other != entry).count()
+            Choice::Entry(entry) if entry.changes(name) => {
+                FIRST_ENTRY
+                    + self.entries.iter().take_while(|other| !std::ptr::eq(*other, entry)).count()
             }
             _ => REFERENCE,
         };
