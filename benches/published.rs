@@ -1,22 +1,16 @@
 //! Times published models, and prints the same JSON lines as `benches/torch_published.py`.
 
-#[path = "../examples/common/mod.rs"]
-mod common;
-#[path = "../examples/hub/mod.rs"]
-mod hub;
-#[path = "../examples/sequences/mod.rs"]
-mod sequences;
-
 use std::process::ExitCode;
 use std::time::Instant;
 
 use anyhow::Result;
+use clap::Parser;
+use forge::hub::Repo;
 use forge::models::decode::{Sampler, generate};
-use forge::models::{BertConfig, BertForTokenClassification, Gpt, GptConfig};
+use forge::models::{BertForTokenClassification, Gpt};
 use forge::prelude::*;
-use hub::published::Published;
 
-#[derive(clap::Parser)]
+#[derive(Parser)]
 struct Flags {
     /// Which workloads to run
     #[arg(value_parser = ["generate", "tag"], default_values = ["generate", "tag"])]
@@ -33,12 +27,12 @@ struct Flags {
 }
 
 fn main() -> ExitCode {
-    common::cli::run(|flags: Flags| {
+    forge::program::main(Flags::try_parse(), |flags| {
         for name in &flags.names {
             let (tokens, step) = if name == "generate" { generation()? } else { tagging()? };
             step();
-            let median =
-                sequences::trainer::profiled(flags.profile, || median_ms(&step, flags.seconds));
+            let time = || median_ms(&step, flags.seconds);
+            let median = if flags.profile { forge::autograd::profile(time) } else { time() };
             let line = serde_json::json!({
                 "workload": name,
                 "threads": rayon::current_num_threads(),
@@ -47,7 +41,7 @@ fn main() -> ExitCode {
             });
             println!("{line}");
         }
-        Ok(())
+        anyhow::Ok(())
     })
 }
 
@@ -56,8 +50,7 @@ type Workload = (usize, Box<dyn Fn()>);
 
 /// distilgpt2 adds 32 greedy tokens to a prompt of 8.
 fn generation() -> Result<Workload> {
-    let files = Published::open("distilbert/distilgpt2")?;
-    let model = Gpt::from_pretrained(&files.config(GptConfig::from_json)?, files.weights()?)?;
+    let model: Gpt = Repo::open("distilbert/distilgpt2")?.model()?;
     let prompt: Vec<_> = (1000..1008).collect();
     let step =
         move || generate(model.decoder(), &prompt, Sampler::greedy()).take(32).for_each(drop);
@@ -66,9 +59,7 @@ fn generation() -> Result<Workload> {
 
 /// BERT-base labels 128 tokens.
 fn tagging() -> Result<Workload> {
-    let files = Published::open("dslim/bert-base-NER")?;
-    let config = files.config(BertConfig::from_json)?;
-    let model = BertForTokenClassification::from_pretrained(&config, files.weights()?)?;
+    let model: BertForTokenClassification = Repo::open("dslim/bert-base-NER")?.model()?;
     let ids = Tensor::arange(1000, 1128).unsqueeze(0);
     Ok((128, Box::new(move || drop(no_grad(|| model.forward(&ids))))))
 }

@@ -15,6 +15,10 @@ pub mod data;
 #[doc(hidden)]
 pub mod exercise;
 pub mod files;
+#[cfg(feature = "download")]
+mod http;
+#[cfg(feature = "hub")]
+pub mod hub;
 mod kernel;
 pub mod ladder;
 pub mod models;

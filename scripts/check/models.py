@@ -1,4 +1,4 @@
-"""Checks the examples gpt, ner and classify against transformers and timm.
+"""Checks the examples gpt, chat, ner and classify against transformers and timm.
 
 By default it makes tiny models with random weights, and needs no network. With --published it
 downloads the real ones, and checks each example's peak memory too (on Linux).
@@ -7,33 +7,25 @@ Build the examples first: cargo build --features hub --examples
 """
 
 import argparse
-import json
-import os
+import math
 import subprocess
 import sys
 import tempfile
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
-from threading import Thread
 from typing import Any
 
 import numpy
-import timm
-import tokenizers
 import torch
-import transformers
 from huggingface_hub import hf_hub_download
 from PIL import Image
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load_file
 
-# Some of these libraries' functions have no type annotations.
-hf: Any = transformers
-vision: Any = timm
-tokens: Any = tokenizers
+from scripts.check import downloads
+from scripts.check import tiny_models as tiny
+from scripts.check.tiny_models import PROMPT, TEXT, hf, vision
 
 ROOT = Path(__file__).resolve().parents[2]
-PROMPT = "The café opened at nine, and"
-TEXT = "Wolfgang Müller-Schmidt left Berlin for New York. He joined the United Nations, not IBM."
+SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 # A child's peak counts its parent's memory at the fork, so a small process starts it.
 MEASURE = """import resource, subprocess, sys
 status = subprocess.call(sys.argv[1:])
@@ -51,19 +43,22 @@ class Checker:
         print("ok  " if holds else "FAIL", claim, flush=True)
         self.failed |= not holds
 
-    def run(self, example: str, model: str, *flags: str) -> tuple[str, dict[str, torch.Tensor]]:
+    def run(self, example: str, model: str, *flags: str, measure: bool = True) -> tuple[str, dict[str, torch.Tensor]]:
         """What the example prints, and the input and logits that it saves."""
         saved = self.scratch / f"{example}.safetensors"
         option = "--pretrained" if example == "gpt" else "--model"
         command = [str(self.examples / example), option, model, "--logits", str(saved), *flags]
-        if self.published:
+        measured = self.published and measure
+        if measured:
             command = [sys.executable, "-c", MEASURE, *command]
         output = subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout.decode()
-        if self.published:
+        if measured:
             *lines, peak = output.splitlines(keepends=True)
             output = "".join(lines)
             size = Path(hf_hub_download(model, "model.safetensors")).stat().st_size / 1e6
             used, allowed = int(peak) / 1e6, 2 * size + 200
+            if "--int8" in flags:
+                allowed = 350
             self.expect(used < allowed, f"{example}: peaks at {used:.0f} of {allowed:.0f} MB")
         return output.removesuffix("\n"), load_file(saved)
 
@@ -82,6 +77,50 @@ class Checker:
         wanted = tokenizer.decode(text, skip_special_tokens=True)
         self.expect(output == wanted, f"gpt: writes {wanted!r}")
 
+    def chat(self, name: str) -> None:
+        model = hf.AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32)
+        tokenizer = hf.AutoTokenizer.from_pretrained(name)
+        flags = ["--greedy", "--tokens", "40"]
+        messages: list[dict[str, str]] = []
+
+        def answer(question: str) -> tuple[torch.Tensor, str]:
+            messages.append({"role": "user", "content": question})
+            inputs = tokenizer.apply_chat_template(messages, add_generation_prompt=True, return_tensors="pt")
+            new = model.generate(**inputs, do_sample=False, max_new_tokens=40)[0, inputs.input_ids.size(1) :]
+            if torch.isin(new[-1], torch.tensor(model.generation_config.eos_token_id)):
+                new = new[:-1]
+            messages.append({"role": "assistant", "content": tokenizer.decode(new, skip_special_tokens=True)})
+            return inputs.input_ids, messages[-1]["content"]
+
+        questions = ["Name  3 cafés in Berlin, open at 10.", "And in New York?"]
+        ids, wanted = answer(questions[0])
+        output, saved = self.run("chat", name, "--prompt", questions[0], *flags)
+        self.expect(torch.equal(saved["input"], ids), "chat: the template gives the same tokens")
+        self.compare("chat", saved["logits"], model(ids).logits)
+        self.expect(output == wanted, f"chat: says {wanted!r}")
+
+        wanted += f"\n{answer(questions[1])[1]}\n"
+        command = [str(self.examples / "chat"), "--model", name, *flags]
+        said = subprocess.run(command, input="\n\n".join(questions).encode(), stdout=subprocess.PIPE, check=True)
+        self.expect(said.stdout.decode() == wanted, "chat: holds the same conversation")
+
+    def int8(self, name: str) -> None:
+        def perplexity(*flags: str) -> float:
+            saved = self.run("chat", name, "--prompt", page, "--tokens", "1", *flags, measure=False)[1]
+            return math.exp(torch.nn.functional.cross_entropy(saved["logits"][0, :-1], saved["input"][0, 1:]))
+
+        self.run("chat", name, "--prompt", PROMPT, "--int8", "--greedy", "--tokens", "40")
+        page = (ROOT / "book" / "src" / "week4.md").read_text()[: 3000 if self.published else 300]
+        exact, rounded = perplexity(), perplexity("--int8")
+        close = 0 < abs(rounded / exact - 1) < 0.02
+        self.expect(close, f"chat: perplexity {rounded:.2f} in int8, {exact:.2f} in f32")
+
+    def tokens(self, example: str, name: str, what: str) -> None:
+        text = "Wolfgang [MASK] MÜLLER<|endoftext|>left 北京 <note>  12 Zebra-zebras"
+        flags = [text] if example == "ner" else ["--prompt", text, "--tokens", "1"]
+        wanted = hf.AutoTokenizer.from_pretrained(name)(text, return_tensors="pt").input_ids
+        self.expect(torch.equal(self.run(example, name, *flags)[1]["input"], wanted), f"{example}: tokens with {what}")
+
     def ner(self, name: str) -> None:
         output, saved = self.run("ner", name, TEXT)
         tagger = hf.pipeline("ner", name, aggregation_strategy="first")
@@ -90,7 +129,9 @@ class Checker:
         wanted = [f"{TEXT[e['start'] : e['end']]}\t{e['entity_group']}" for e in tagger(TEXT)]
         self.expect(len(wanted) > 1 and output.splitlines() == wanted, f"ner: finds {wanted}")
 
-    def classify(self, name: str, model: Any, settings: dict[str, Any]) -> None:
+    def classify(self, name: str) -> None:
+        model = vision.create_model(("hf-hub:" if self.published else "local-dir:") + name, pretrained=True)
+        settings = model.pretrained_cfg
         y, x = numpy.mgrid[:300, :410]
         waves = numpy.stack([numpy.sin(x / 9), numpy.cos(y / 14), numpy.sin(x * y / 4000)], -1)
         photo = Image.fromarray((128 + 100 * waves).astype("uint8"))
@@ -108,91 +149,56 @@ class Checker:
         names = [line.split("%  ")[1] for line in output.splitlines()]
         self.expect(names == wanted, f"classify: names {wanted}")
 
-    def downloads(self, folder: Path, kind: str) -> None:
-        """Runs classify on a model that a local server of this kind holds, then without it."""
 
-        class Hub(BaseHTTPRequestHandler):
-            def do_HEAD(self) -> None:
-                self.do_GET()
+def check_tokenizers(check: Checker, gpt: str, uncased: str, cased: str) -> None:
+    """Each step changes a model's files some more."""
+    words = len(hf.AutoTokenizer.from_pretrained(uncased))
+    note = {"content": "<note>", "lstrip": True, "normalized": False, "special": True}
+    steps: list[tuple[str, str, str, dict[str, Any]]] = [
+        ("ner", uncased, "added_tokens.json", {"zebra": words, "<note>": words + 1}),
+        ("ner", uncased, "tokenizer_config.json", {"strip_accents": False, "tokenize_chinese_chars": False}),
+        ("ner", uncased, "special_tokens_map.json", {"mask_token": "<note>", "additional_special_tokens": ["12"]}),
+        ("ner", cased, "tokenizer_config.json", {"do_lower_case": True}),
+        ("ner", cased, "tokenizer_config.json", {"added_tokens_decoder": {str(words): note}}),
+        ("ner", cased, "tokenizer_config.json", {"split_special_tokens": True}),
+        ("gpt", gpt, "tokenizer_config.json", {"add_prefix_space": True, "add_bos_token": True}),
+        ("gpt", gpt, "added_tokens.json", {"Zebra": 300}),
+    ]
+    for example, folder, file, settings in steps:
+        tiny.amend(Path(folder, file), **settings)
+        check.tokens(example, folder, f"{', '.join(settings)} in {file}")
 
-            def do_GET(self) -> None:
-                name = self.path.rpartition("/")[2]
-                whole = (folder / name).read_bytes()
-                body = whole[:1] if self.headers["Range"] == "bytes=0-0" else whole
-                self.send_response(200)
-                self.send_header("Content-Length", str(len(body)))
-                self.send_header("Content-Range", f"bytes 0-{len(body) - 1}/{len(whole)}")
-                if kind == "hub" or self.command == "HEAD":
-                    self.send_header("ETag", name)
-                    self.send_header("X-Repo-Commit", "abc123")
-                self.end_headers()
-                if self.command == "GET":
-                    self.wfile.write(body[:99] if kind == "cut" else body)
-
-            def log_message(self, *_: Any) -> None:
-                pass
-
-        def classify(model: str) -> bytes:
-            command = [str(self.examples / "classify"), str(self.photo), "--model", model]
-            return subprocess.run(command, env=env, capture_output=True, check=False).stdout
-
-        env = {key: value for key, value in os.environ.items() if "proxy" not in key.lower()}
-        with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
-            env["HF_ENDPOINT"] = f"http://127.0.0.1:{server.server_port}"
-            env["HF_HOME"] = str(self.scratch / kind)
-            Thread(target=server.serve_forever, daemon=True).start()
-            fetched = classify("tiny/resnet")
-            server.shutdown()
-        if kind == "cut":
-            kept = [path for path in (self.scratch / kind).rglob("*") if path.is_file()]
-            self.expect(not fetched and not kept, "download: one that is cut short is not kept")
-        else:
-            same = fetched == classify("tiny/resnet") == classify(str(folder)) != b""
-            self.expect(same, f"download: works from a {kind}, and then from the cache")
+    tiny.tokens.Tokenizer.from_file(f"{gpt}/tokenizer.json").model.save(gpt)
+    Path(gpt, "tokenizer.json").unlink()
+    check.tokens("gpt", gpt, "vocab.json and merges.txt")
 
 
-def shaken(model: Any, amount: float) -> Any:
-    """The model with noise on every weight, so that no bias is 0 and no scale is 1."""
-    for value in model.state_dict().values():
-        if value.is_floating_point():
-            value += amount * (2 * torch.rand_like(value) - 1)
-    return model
+def check_tiny_models(check: Checker, scratch: Path) -> None:
+    gpt = tiny.gpt(scratch / "gpt")
+    uncased, cased = tiny.bert(scratch / "uncased", lowercase=True), tiny.bert(scratch / "cased", lowercase=False)
+    check.gpt(gpt)
+    check.ner(uncased)
+    check.ner(cased)
+    for holds, claim in downloads.claims(check.examples / "ner", Path(uncased), scratch):
+        check.expect(holds, f"download: {claim}")
+    check_tokenizers(check, gpt, uncased, cased)
 
+    rope = {"rope_type": "llama3", "factor": 8.0, "low_freq_factor": 1.0, "high_freq_factor": 4.0, "rope_theta": 500.0}
+    rope["original_max_position_embeddings"] = 64
+    tied = tiny.llama(scratch / "tied", False, tie_word_embeddings=True, rope_parameters=rope)
+    check.chat(tied)
+    check.int8(tied)
+    untied = tiny.llama(scratch / "untied", True, attention_bias=True, mlp_bias=True, head_dim=6)
+    tiny.amend(Path(untied, "config.json"), rope_scaling={"type": "linear", "factor": 2.0}, rope_theta=90.0)
+    check.chat(untied)
 
-def tiny_gpt(folder: Path) -> str:
-    tokenizer = tokens.ByteLevelBPETokenizer()
-    tokenizer.train_from_iterator([PROMPT, TEXT], 300, 1, False, ["<|endoftext|>"])
-    sizes = {"vocab_size": 300, "n_positions": 64, "n_embd": 24, "n_layer": 2, "n_head": 3}
-    config = hf.GPT2Config(**sizes, bos_token_id=0, eos_token_id=0)
-    shaken(hf.GPT2LMHeadModel(config), 0.5).save_pretrained(folder)
-    tokenizer.save(str(folder / "tokenizer.json"))
-    return str(folder)
-
-
-def tiny_bert(folder: Path, lowercase: bool) -> str:
-    """An uncased tagger has just a vocab.txt, and a cased one a tokenizer.json."""
-    tokenizer = tokens.BertWordPieceTokenizer(lowercase=lowercase)
-    tokenizer.train_from_iterator([TEXT], 70, 1, show_progress=False)
-    labels = dict(enumerate(["O", "B-PER", "I-PER", "B-LOC", "I-LOC"]))
-    sizes = {"hidden_size": 24, "num_hidden_layers": 2, "num_attention_heads": 3}
-    config = hf.BertConfig(vocab_size=100, intermediate_size=32, id2label=labels, **sizes)
-    model = shaken(hf.BertForTokenClassification(config), 0.2)
-    model.bert.embeddings.word_embeddings.weight.normal_()
-    model.save_pretrained(folder)
-    if lowercase:
-        tokenizer.save_model(str(folder))
-    else:
-        hf.BertTokenizer(tokenizer.get_vocab(), do_lower_case=False).save_pretrained(folder)
-    return str(folder)
-
-
-def tiny_resnet(folder: Path) -> tuple[str, Any, dict[str, Any]]:
-    model = shaken(vision.create_model("resnet18", channels=(8, 12, 16, 20)), 0.1)
-    settings = {**model.pretrained_cfg, "input_size": (3, 64, 64)}
-    folder.mkdir()
-    save_file(model.state_dict(), folder / "model.safetensors")
-    (folder / "config.json").write_text(json.dumps({"pretrained_cfg": settings}))
-    return str(folder), model, settings
+    small = {"channels": (8, 12, 16, 20)}
+    oblong = {"input_size": (3, 48, 64), "interpolation": "bilinear"}
+    check.classify(tiny.resnet(scratch / "basic", "resnet18", {}, **small))
+    check.classify(tiny.resnet(scratch / "oblong", "resnet18", oblong, **small))
+    check.classify(tiny.resnet(scratch / "bottleneck", "resnet50", {"crop_mode": "squash"}, drop_rate=0.5, **small))
+    grouped = {"layers": (1, 1, 1, 1), "channels": (16, 16, 32, 32), "cardinality": 4}
+    check.classify(tiny.resnet(scratch / "grouped", "resnext50_32x4d", {"crop_mode": "border"}, **grouped))
 
 
 def main() -> int:
@@ -210,15 +216,12 @@ def main() -> int:
         if args.published:
             check.gpt("distilbert/distilgpt2")
             check.ner("dslim/bert-base-NER")
-            model = vision.create_model("hf-hub:timm/resnet18.a1_in1k", pretrained=True)
-            check.classify("timm/resnet18.a1_in1k", model, model.pretrained_cfg)
+            check.classify("timm/resnet18.a1_in1k")
+            check.classify("timm/resnet50.a1_in1k")
+            check.chat(SMOL)
+            check.int8(SMOL)
         else:
-            check.gpt(tiny_gpt(scratch / "gpt"))
-            check.ner(tiny_bert(scratch / "uncased", lowercase=True))
-            check.ner(tiny_bert(scratch / "cased", lowercase=False))
-            check.classify(*tiny_resnet(scratch / "resnet"))
-            for kind in ("hub", "mirror", "cut"):
-                check.downloads(scratch / "resnet", kind)
+            check_tiny_models(check, scratch)
     return int(check.failed)
 
 

@@ -129,7 +129,7 @@ impl Contents {
         Ok(tree)
     }
 
-    fn read_storage(&self, tensor: &Unread, input: &Input) -> Result<StoredTensor, Cause> {
+    pub fn read_storage(&self, tensor: &Unread, input: &Input) -> Result<StoredTensor, Cause> {
         let (Storage { bytes, place }, dtype) = (&self.storages[tensor.storage], tensor.dtype);
         StoredTensor::filled(dtype, &[*bytes as usize / dtype.size()], |target| {
             match place {

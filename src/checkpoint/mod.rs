@@ -29,6 +29,8 @@ mod onnx;
 mod pickle;
 mod safetensors;
 mod save;
+#[cfg(feature = "hub")]
+mod stream;
 mod summary;
 mod torch;
 mod view;
@@ -43,6 +45,8 @@ pub use format::Format;
 pub use grow::{Group, GrowError, GrowOptions, Grown, grow};
 pub use onnx::{Recovered, recover_onnx};
 pub use save::{SaveOptions, save};
+#[cfg(feature = "hub")]
+pub(crate) use stream::for_each_tensor;
 pub use summary::{Summary, TensorSummary, inspect};
 pub use weights::find_weights;
 

@@ -15,7 +15,7 @@ pub struct Cnn {
     pub classifier: Sequential,
 }
 
-module!(Cnn { features, classifier });
+module!(Cnn { features, classifier }, hooks);
 
 impl Cnn {
     /// `hidden` is the width between the Linear layers.
@@ -44,6 +44,6 @@ impl Cnn {
 impl Forward for Cnn {
     #[track_caller]
     fn forward(&self, x: &Tensor) -> Tensor {
-        self.classifier.forward(&self.features.forward(x))
+        self.mode.run_hooks(self.classifier.forward(&self.features.forward(x)))
     }
 }

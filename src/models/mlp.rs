@@ -19,7 +19,7 @@ pub struct Mlp {
     pub layers: Sequential,
 }
 
-module!(Mlp { flatten, layers });
+module!(Mlp { flatten, layers }, hooks);
 
 impl Mlp {
     /// `widths` are those of the input, of each hidden layer, and of the output.
@@ -40,6 +40,6 @@ impl Mlp {
 impl Forward for Mlp {
     #[track_caller]
     fn forward(&self, x: &Tensor) -> Tensor {
-        self.layers.forward(&self.flatten.forward(x))
+        self.mode.run_hooks(self.layers.forward(&self.flatten.forward(x)))
     }
 }

@@ -1,12 +1,12 @@
 //! An encoder-decoder Transformer, from one sequence of tokens to another.
 
-use super::config::{Error, Stack, check_chance, ensure};
+use super::config::{Error, Sizes, check_probability, ensure};
 use super::decode::{self, Decoder};
 use crate::autograd::{Tensor, no_grad};
 use crate::module;
 use crate::nn::{
     AttentionMask, CrossEntropyLoss, Dropout, Embedding, Forward, KvCache, LayerNorm, Linear, Mode,
-    ModuleList, TransformerDecoderLayer, TransformerEncoderLayer, sinusoidal_positions,
+    Module, ModuleList, TransformerDecoderLayer, TransformerEncoderLayer, sinusoidal_positions,
 };
 
 /// The settings of a [`Translator`].
@@ -54,15 +54,15 @@ impl TranslatorConfig {
 
     fn check(&self) -> Result<(), Error> {
         ensure!(self.num_layers > 0, "num_layers must be at least 1");
-        check_chance("dropout", self.dropout)?;
-        let stack = Stack {
+        check_probability("dropout", self.dropout)?;
+        let sizes = Sizes {
             width: ("d_model", self.d_model),
             heads: ("nhead", self.nhead),
             hidden: ("dim_feedforward", self.dim_feedforward),
             layers: ("num_layers", self.num_layers),
         };
         let (source, target) = (self.source_vocab_size, self.target_vocab_size);
-        stack.check(&[("source_vocab_size", source), ("target_vocab_size", target)])?;
+        sizes.check(&[("source_vocab_size", source), ("target_vocab_size", target)])?;
         for (name, id, count) in [
             ("pad_id", self.pad_id, source.min(target)),
             ("start_id", self.start_id, target),
@@ -105,7 +105,7 @@ pub struct Translator {
 module!(Translator {
     source_tokens, target_tokens, dropout, encoder, encoder_norm, decoder, decoder_norm, head;
     skip config
-});
+}, hooks);
 
 impl Translator {
     /// An untrained model.
@@ -138,7 +138,7 @@ impl Translator {
     /// The logits of the token that follows each one of `target`: `[batch, target time, vocab]`.
     #[track_caller]
     pub fn forward(&self, source: &Tensor, target: &Tensor) -> Tensor {
-        self.encode(source).advance(target)
+        self.mode.run_hooks(self.encode(source).advance(target))
     }
 
     /// The mean cross-entropy of each target token, given the source and the true tokens before it.
@@ -208,6 +208,7 @@ impl Translation<'_> {
         let mut x = model.embed(&model.target_tokens, target, caches[0][0].len());
         for (layer, caches) in model.decoder.iter().zip(caches) {
             x = layer.forward_cached(&x, memory, &masks[0], &masks[1], caches);
+            x = layer.mode().run_hooks(x);
         }
         model.head.forward(&model.decoder_norm.forward(&x)) // [batch, target time, vocab]
     }

@@ -45,7 +45,9 @@ impl Embedding {
     pub fn padding_idx(self, id: usize) -> Embedding {
         let rows = self.weight.size(0);
         assert!(id < rows, "Embedding: padding_idx {id} is out of range for {rows} embeddings");
-        no_grad(|| self.weight.slice_assign(0, id..=id, 0));
+        if !init::is_deferred() {
+            no_grad(|| self.weight.slice_assign(0, id..=id, 0));
+        }
         Embedding { padding_idx: Some(id), ..self }
     }
 

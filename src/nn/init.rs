@@ -3,10 +3,39 @@
 //! Each function returns an `f32` array, for [`Parameter::new`](super::Parameter::new) or
 //! [`Tensor::copy_`](crate::Tensor::copy_). A weight's shape is `[out, in, kernel…]`.
 
+use std::cell::Cell;
+
 use crate::array::Array;
+
+thread_local! {
+    static DEFERRED: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Builds layers whose weights are about to be loaded. While `build` runs, [`uniform`] and
+/// [`normal`] draw nothing, and return one zero seen in the whole shape, which takes no memory.
+pub(crate) fn deferred<R>(build: impl FnOnce() -> R) -> R {
+    /// Puts the setting back, even if `build` panics.
+    struct Restore(bool);
+
+    impl Drop for Restore {
+        fn drop(&mut self) {
+            DEFERRED.set(self.0);
+        }
+    }
+
+    let _restore = Restore(DEFERRED.replace(true));
+    build()
+}
+
+pub(super) fn is_deferred() -> bool {
+    DEFERRED.get()
+}
 
 /// Uniform from `low` to `high`.
 pub fn uniform(shape: &[usize], low: f64, high: f64) -> Array {
+    if is_deferred() {
+        return Array::scalar(0f32).expand(shape);
+    }
     let mut values = Array::rand(shape);
     // In place, so that a large weight is never held twice.
     values.values_mut::<f32>().iter_mut().for_each(|x| *x = low as f32 + *x * (high - low) as f32);
@@ -15,6 +44,9 @@ pub fn uniform(shape: &[usize], low: f64, high: f64) -> Array {
 
 /// Normal, with the given mean and standard deviation.
 pub fn normal(shape: &[usize], mean: f64, std: f64) -> Array {
+    if is_deferred() {
+        return Array::scalar(0f32).expand(shape);
+    }
     let mut values = Array::randn(shape);
     values.values_mut::<f32>().iter_mut().for_each(|x| *x = mean as f32 + *x * std as f32);
     values

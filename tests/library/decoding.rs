@@ -85,3 +85,21 @@ fn samples_follow_the_tempered_top_k() {
     (0..5000).for_each(|_| counts[sampler.sample(&logits) as usize] += 1.0);
     assert!((Tensor::new(counts) / 5000).allclose(&wanted, 0.15, 0.0), "{counts:?}");
 }
+
+#[test]
+fn top_p_keeps_the_fewest_tokens_that_reach_it() {
+    let logits = Tensor::new([0.1f64, 0.4, 0.0, 0.3, 0.2]).log();
+    let check = |sampler: Sampler, weights: [f64; 5]| {
+        let (chances, total) = (sampler.probabilities(&logits), weights.iter().sum::<f64>());
+        let close =
+            chances.iter().zip(weights).all(|(p, weight)| (p - weight / total).abs() < 1e-6);
+        assert!(close, "{chances:?}");
+    };
+    check(Sampler::new().top_p(0.0), [0.0, 4.0, 0.0, 0.0, 0.0]);
+    check(Sampler::new().top_p(0.69), [0.0, 4.0, 0.0, 3.0, 0.0]);
+    check(Sampler::new().top_p(0.71), [0.0, 4.0, 0.0, 3.0, 2.0]);
+    check(Sampler::new().top_p(0.999), [1.0, 4.0, 0.0, 3.0, 2.0]);
+    // It judges what top_k and the temperature have left.
+    check(Sampler::new().top_p(0.71).top_k(3), [0.0, 4.0, 0.0, 3.0, 0.0]);
+    check(Sampler::new().top_p(0.71).temperature(0.5), [0.0, 16.0, 0.0, 9.0, 0.0]);
+}

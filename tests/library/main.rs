@@ -8,6 +8,8 @@ mod data;
 mod download;
 mod elementwise;
 mod graph;
+#[cfg(feature = "hub")]
+mod hub;
 mod images;
 mod int8;
 mod layers;

@@ -9,6 +9,7 @@ use sha2::{Digest, Sha256};
 use crate::data::Error;
 use crate::data::idx::Idx;
 use crate::files::write_atomically;
+use crate::http;
 
 /// The mirror that torchvision uses.
 const MIRROR: &str = "https://ossci-datasets.s3.amazonaws.com/mnist";
@@ -24,7 +25,7 @@ const FILES: [(&str, &str); 4] = [
 
 /// Downloads into `folder` whichever of the four files it lacks, and checks their checksums.
 ///
-/// Needs the feature `download`.
+/// It goes through the proxy that `HTTPS_PROXY` and its like name. Needs the feature `download`.
 pub fn download(folder: impl AsRef<Path>) -> Result<(), Error> {
     download_from(MIRROR, folder)
 }
@@ -46,8 +47,11 @@ pub fn download_from(base_url: &str, folder: impl AsRef<Path>) -> Result<(), Err
 }
 
 fn fetch(url: &str, checksum: &str) -> Result<Vec<u8>, String> {
-    let request = ureq::get(url).timeout(Duration::from_secs(600));
-    let reply = request.call().map_err(|error| error.to_string())?.into_reader();
+    let response = http::Request::get(url, Duration::from_secs(60)).send()?;
+    if response.status() != 200 {
+        return Err(http::status(&response));
+    }
+    let reply = response.into_reader();
     let mut bytes = Vec::new();
     reply.take(LARGEST_DOWNLOAD).read_to_end(&mut bytes).map_err(|error| error.to_string())?;
     let digest = Sha256::digest(Idx::parse(bytes.as_slice())?.bytes);

@@ -2,10 +2,15 @@
 
 use std::collections::HashMap;
 
-use crate::models::config::{Activation, Error, Json, Stack, check_chance, check_eps, ensure};
+use serde::Deserialize;
+
+use crate::models::config::{
+    Activation, Error, Json, Sizes, check_positive, check_probability, ensure,
+};
 
 /// The settings of a BERT, under the names in its `config.json`. The default is BERT-base.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(default)]
 #[non_exhaustive]
 pub struct BertConfig {
     /// How many different tokens there are.
@@ -28,13 +33,18 @@ pub struct BertConfig {
     pub hidden_dropout_prob: f64,
     /// The chance that dropout zeroes an attention weight.
     pub attention_probs_dropout_prob: f64,
+    /// The chance that dropout zeroes an input of the classifier, or `None` for
+    /// `hidden_dropout_prob`.
+    pub classifier_dropout: Option<f64>,
     /// The `eps` of every norm.
     pub layer_norm_eps: f64,
     /// The token whose vector gets no gradient.
     pub pad_token_id: Option<usize>,
     /// The name of each class, for a model that has a classifier.
+    #[serde(skip)]
     pub id2label: Vec<String>,
     /// The `transformers` classes that the weights are for, such as `BertModel`.
+    #[serde(skip)]
     pub architectures: Vec<String>,
 }
 
@@ -51,6 +61,7 @@ impl Default for BertConfig {
             hidden_act: Activation::Gelu,
             hidden_dropout_prob: 0.1,
             attention_probs_dropout_prob: 0.1,
+            classifier_dropout: None,
             layer_norm_eps: 1e-12,
             pad_token_id: Some(0),
             id2label: unnamed_labels(2),
@@ -62,41 +73,36 @@ impl Default for BertConfig {
 impl BertConfig {
     /// Reads the text of a `config.json`. Absent settings keep their defaults.
     pub fn from_json(text: &str) -> Result<BertConfig, Error> {
-        let (json, mut config) = (Json::parse(text)?, BertConfig::default());
-        json.require("model_type", "bert")?;
+        let json = Json::of_model(text, "bert", false)?;
         json.require("position_embedding_type", "absolute")?;
         json.require("is_decoder", false)?;
-        json.read("vocab_size", &mut config.vocab_size)?;
-        json.read("max_position_embeddings", &mut config.max_position_embeddings)?;
-        json.read("type_vocab_size", &mut config.type_vocab_size)?;
-        json.read("hidden_size", &mut config.hidden_size)?;
-        json.read("num_hidden_layers", &mut config.num_hidden_layers)?;
-        json.read("num_attention_heads", &mut config.num_attention_heads)?;
-        json.read("intermediate_size", &mut config.intermediate_size)?;
-        json.read("hidden_act", &mut config.hidden_act)?;
-        json.read("hidden_dropout_prob", &mut config.hidden_dropout_prob)?;
-        json.read("attention_probs_dropout_prob", &mut config.attention_probs_dropout_prob)?;
-        json.read("layer_norm_eps", &mut config.layer_norm_eps)?;
-        json.read("pad_token_id", &mut config.pad_token_id)?;
-        let mut architectures = None;
-        json.read("architectures", &mut architectures)?;
-        config.architectures = architectures.unwrap_or_default();
-        config.id2label = labels(&json)?;
+        json.require("add_cross_attention", false)?;
+        let head: Head = json.read()?;
+        let config = BertConfig {
+            id2label: head.labels()?,
+            architectures: head.architectures.unwrap_or_default(),
+            ..json.read()?
+        };
         config.check().map(|_| config)
+    }
+
+    pub(super) fn head_dropout(&self) -> f64 {
+        self.classifier_dropout.unwrap_or(self.hidden_dropout_prob)
     }
 
     /// Roughly how many parameters these settings make, if they can be built.
     pub(super) fn check(&self) -> Result<f64, Error> {
-        check_chance("hidden_dropout_prob", self.hidden_dropout_prob)?;
-        check_chance("attention_probs_dropout_prob", self.attention_probs_dropout_prob)?;
-        check_eps("layer_norm_eps", self.layer_norm_eps)?;
-        let stack = Stack {
+        check_probability("hidden_dropout_prob", self.hidden_dropout_prob)?;
+        check_probability("attention_probs_dropout_prob", self.attention_probs_dropout_prob)?;
+        check_probability("classifier_dropout", self.head_dropout())?;
+        check_positive("layer_norm_eps", self.layer_norm_eps)?;
+        let sizes = Sizes {
             width: ("hidden_size", self.hidden_size),
             heads: ("num_attention_heads", self.num_attention_heads),
             hidden: ("intermediate_size", self.intermediate_size),
             layers: ("num_hidden_layers", self.num_hidden_layers),
         };
-        let parameters = stack.check(&[
+        let parameters = sizes.check(&[
             ("vocab_size", self.vocab_size),
             ("max_position_embeddings", self.max_position_embeddings),
             ("type_vocab_size", self.type_vocab_size),
@@ -108,16 +114,29 @@ impl BertConfig {
     }
 }
 
-fn labels(json: &Json) -> Result<Vec<String>, Error> {
-    let (mut names, mut count) = (None::<HashMap<String, String>>, 2u16);
-    json.read("id2label", &mut names)?;
-    let Some(mut names) = names else {
-        json.read("num_labels", &mut count)?;
-        return Ok(unnamed_labels(count));
-    };
-    let lacks =
-        |id| Error::Config(format!("id2label must number its labels from 0, but lacks {id}"));
-    (0..names.len()).map(|id| names.remove(&id.to_string()).ok_or_else(|| lacks(id))).collect()
+/// What `config.json` says of the model's head.
+#[derive(Deserialize)]
+#[serde(default)]
+struct Head {
+    architectures: Option<Vec<String>>,
+    id2label: Option<HashMap<String, String>>,
+    num_labels: u16,
+}
+
+impl Default for Head {
+    fn default() -> Self {
+        Head { architectures: None, id2label: None, num_labels: 2 }
+    }
+}
+
+impl Head {
+    fn labels(&self) -> Result<Vec<String>, Error> {
+        let Some(names) = &self.id2label else { return Ok(unnamed_labels(self.num_labels)) };
+        let lacks =
+            |id| Error::Config(format!("id2label must number its labels from 0, but lacks {id}"));
+        let name = |id: usize| names.get(&id.to_string()).cloned().ok_or_else(|| lacks(id));
+        (0..names.len()).map(name).collect()
+    }
 }
 
 fn unnamed_labels(count: u16) -> Vec<String> {

@@ -1,10 +1,11 @@
-//! BERT's parts. They list their members by hand, because `transformers` nests its names deeply.
+//! BERT's parts. Their members go by the deeply nested names that `transformers` gives them.
 
 use super::BertConfig;
 use crate::autograd::Tensor;
+use crate::module;
 use crate::nn::{
-    AttentionMask, Dropout, Embedding, Forward, LayerNorm, Linear, Members, Mode, Module,
-    merge_heads, scaled_dot_product_attention, split_heads,
+    AttentionMask, Dropout, Embedding, Forward, LayerNorm, Linear, Mode, Module, merge_heads,
+    scaled_dot_product_attention, split_heads,
 };
 
 pub(super) struct Embeddings {
@@ -16,21 +17,13 @@ pub(super) struct Embeddings {
     dropout: Dropout,
 }
 
-impl Module for Embeddings {
-    fn members(&self) -> Members<'_> {
-        let Self { mode: _, words, positions, token_types, norm, dropout } = self;
-        Members::default()
-            .with("word_embeddings", words)
-            .with("position_embeddings", positions)
-            .with("token_type_embeddings", token_types)
-            .with("LayerNorm", norm)
-            .with("dropout", dropout)
-    }
-
-    fn mode(&self) -> &Mode {
-        &self.mode
-    }
-}
+module!(Embeddings {
+    words as "word_embeddings",
+    positions as "position_embeddings",
+    token_types as "token_type_embeddings",
+    norm as "LayerNorm",
+    dropout
+}, hooks);
 
 impl Embeddings {
     pub(super) fn new(config: &BertConfig) -> Self {
@@ -77,24 +70,18 @@ pub(super) struct BertLayer {
     activation: fn(&Tensor) -> Tensor,
 }
 
-impl Module for BertLayer {
-    fn members(&self) -> Members<'_> {
-        Members::default()
-            .with("attention.self.query", &self.query)
-            .with("attention.self.key", &self.key)
-            .with("attention.self.value", &self.value)
-            .with("attention.output.dense", &self.mix)
-            .with("attention.output.LayerNorm", &self.attention_norm)
-            .with("intermediate.dense", &self.widen)
-            .with("output.dense", &self.narrow)
-            .with("output.LayerNorm", &self.output_norm)
-            .with("output.dropout", &self.dropout)
-    }
-
-    fn mode(&self) -> &Mode {
-        &self.mode
-    }
-}
+module!(BertLayer {
+    query as "attention.self.query",
+    key as "attention.self.key",
+    value as "attention.self.value",
+    mix as "attention.output.dense",
+    attention_norm as "attention.output.LayerNorm",
+    widen as "intermediate.dense",
+    narrow as "output.dense",
+    output_norm as "output.LayerNorm",
+    dropout as "output.dropout";
+    skip heads, attention_dropout, activation
+}, hooks);
 
 impl BertLayer {
     pub(super) fn new(config: &BertConfig) -> Self {

@@ -3,14 +3,16 @@
 mod config;
 mod layers;
 mod pretrained;
+mod sequence;
 
 pub use config::BertConfig;
 use layers::{BertLayer, Embeddings};
+pub use sequence::BertForSequenceClassification;
 
 use super::Error;
 use crate::autograd::Tensor;
 use crate::module;
-use crate::nn::{AttentionMask, Dropout, Forward, Linear, Members, Mode, Module, ModuleList};
+use crate::nn::{AttentionMask, Dropout, Forward, Linear, Mode, Module, ModuleList};
 
 /// From token ids `[batch, time]` to a vector for each, `[batch, time, hidden_size]`.
 pub struct BertModel {
@@ -21,19 +23,9 @@ pub struct BertModel {
     max_tokens: usize,
 }
 
-impl Module for BertModel {
-    fn members(&self) -> Members<'_> {
-        let Self { mode: _, embeddings, layers, pooler, max_tokens: _ } = self;
-        Members::default()
-            .with("embeddings", embeddings)
-            .with("encoder.layer", layers)
-            .with("pooler.dense", pooler)
-    }
-
-    fn mode(&self) -> &Mode {
-        &self.mode
-    }
-}
+module!(BertModel {
+    embeddings, layers as "encoder.layer", pooler as "pooler.dense"; skip max_tokens
+}, hooks);
 
 impl BertModel {
     /// An untrained model, with a pooler.
@@ -67,7 +59,11 @@ impl BertModel {
         let fits = shape.len() == 2 && shape[1] <= most;
         assert!(fits, "BertModel: the ids are {shape:?}, but must be [batch, at most {most}]");
         let x = self.embeddings.forward(ids, token_types.unwrap_or(&ids.zeros_like()));
-        self.layers.iter().fold(x, |x, layer| layer.forward(&x, mask)) // [batch, time, width]
+        let mut x = self.embeddings.mode().run_hooks(x);
+        for layer in &self.layers {
+            x = layer.mode().run_hooks(layer.forward(&x, mask)); // [batch, time, width]
+        }
+        self.mode.run_hooks(x)
     }
 
     /// One vector for each text, from the first token of this model's output, if it has a pooler.
@@ -106,7 +102,7 @@ pub struct BertForTokenClassification {
     pub classifier: Linear,
 }
 
-module!(BertForTokenClassification { bert, dropout, classifier });
+module!(BertForTokenClassification { bert, dropout, classifier }, hooks);
 
 impl BertForTokenClassification {
     /// An untrained model, with a class for each of `config.id2label`.
@@ -114,7 +110,7 @@ impl BertForTokenClassification {
         Ok(Self {
             mode: Mode::default(),
             bert: BertModel::new(config)?.without_pooler(),
-            dropout: Dropout::new(config.hidden_dropout_prob),
+            dropout: Dropout::new(config.head_dropout()),
             classifier: Linear::new(config.hidden_size, config.id2label.len()),
         })
     }
@@ -128,7 +124,7 @@ impl BertForTokenClassification {
         mask: &AttentionMask,
     ) -> Tensor {
         let states = self.bert.forward_with(ids, token_types, mask);
-        self.classifier.forward(&self.dropout.forward(&states))
+        self.mode.run_hooks(self.classifier.forward(&self.dropout.forward(&states)))
     }
 }
 

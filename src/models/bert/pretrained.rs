@@ -1,7 +1,7 @@
 //! Loading BERT's published weights.
 
-use super::{BertConfig, BertForTokenClassification, BertModel};
-use crate::models::config::{Error, check_fillable};
+use super::{BertConfig, BertForSequenceClassification, BertForTokenClassification, BertModel};
+use crate::models::config::{Error, check_weight_count};
 use crate::nn::Module;
 use crate::state::StateDict;
 
@@ -10,7 +10,7 @@ impl BertModel {
     ///
     /// They may be those of any `transformers` BERT. If it has a head, that is left out.
     pub fn from_pretrained(config: &BertConfig, weights: StateDict) -> Result<Self, Error> {
-        let mut state = modernized(weights);
+        let mut state = with_current_names(weights);
         if state.keys().any(|key| key.starts_with("bert.")) {
             state.retain(|key, _| key.starts_with("bert."));
             state = state.strip_prefix("bert.");
@@ -19,7 +19,7 @@ impl BertModel {
     }
 
     fn load(config: &BertConfig, state: &StateDict) -> Result<Self, Error> {
-        check_fillable(config.check()?, state)?;
+        check_weight_count(config.check()?, state)?;
         let mut model = Self::new(config)?;
         model.pooler.take_if(|_| !state.contains_key("pooler.dense.weight"));
         model.eval().load_state_dict(state)?;
@@ -30,14 +30,36 @@ impl BertModel {
 impl BertForTokenClassification {
     /// A model in evaluation mode, with the weights of `transformers`' class of this name.
     pub fn from_pretrained(config: &BertConfig, weights: StateDict) -> Result<Self, Error> {
-        let mut state = modernized(weights);
+        let mut state = with_current_names(weights);
         // Older taggers carry a pooler that they never use.
         state.retain(|key, _| !key.starts_with("bert.pooler."));
         Self::load(config, &state)
     }
 
     fn load(config: &BertConfig, state: &StateDict) -> Result<Self, Error> {
-        check_fillable(config.check()?, state)?;
+        check_weight_count(config.check()?, state)?;
+        let model = Self::new(config)?;
+        model.eval().load_state_dict(state)?;
+        Ok(model)
+    }
+}
+
+impl BertForSequenceClassification {
+    /// A model in evaluation mode, with the weights of `transformers`' class of this name.
+    pub fn from_pretrained(config: &BertConfig, weights: StateDict) -> Result<Self, Error> {
+        Self::load(config, &with_current_names(weights))
+    }
+
+    /// A model in evaluation mode, to fine-tune: the encoder of any `transformers` BERT, and an
+    /// untrained classifier for `config.id2label`. If the weights have no pooler, that is new too.
+    pub fn with_new_head(config: &BertConfig, weights: StateDict) -> Result<Self, Error> {
+        let model = Self::from_encoder(config, BertModel::from_pretrained(config, weights)?);
+        model.eval();
+        Ok(model)
+    }
+
+    fn load(config: &BertConfig, state: &StateDict) -> Result<Self, Error> {
+        check_weight_count(config.check()?, state)?;
         let model = Self::new(config)?;
         model.eval().load_state_dict(state)?;
         Ok(model)
@@ -46,29 +68,32 @@ impl BertForTokenClassification {
 
 impl BertConfig {
     /// Checks that `state` loads strictly, as it is, into the model that `architectures` names: a
-    /// [`BertForTokenClassification`], or a [`BertModel`] with or without its pooler. If it names
-    /// none, the keys decide.
+    /// [`BertForTokenClassification`], a [`BertForSequenceClassification`], or a [`BertModel`] with
+    /// or without its pooler. If it names none, the keys decide.
     pub fn check_weights(&self, state: &StateDict) -> Result<(), Error> {
-        let is_tagger = match self.architectures.first().map(String::as_str) {
-            Some("BertForTokenClassification") => true,
-            Some("BertModel") => false,
-            None => state.contains_key("classifier.weight"),
-            Some(other) => {
-                return Err(Error::Config(format!(
-                    "the architecture is {other:?}, but only BertModel and \
-                     BertForTokenClassification are supported"
-                )));
+        let by_keys = match state.contains_key("classifier.weight") {
+            true if state.contains_key("bert.pooler.dense.weight") => {
+                "BertForSequenceClassification"
             }
+            true => "BertForTokenClassification",
+            false => "BertModel",
         };
-        match is_tagger {
-            true => BertForTokenClassification::load(self, state).map(drop),
-            false => BertModel::load(self, state).map(drop),
+        match self.architectures.first().map_or(by_keys, String::as_str) {
+            "BertModel" => BertModel::load(self, state).map(drop),
+            "BertForTokenClassification" => BertForTokenClassification::load(self, state).map(drop),
+            "BertForSequenceClassification" => {
+                BertForSequenceClassification::load(self, state).map(drop)
+            }
+            other => Err(Error::Config(format!(
+                "the architecture is {other:?}, but only BertModel, BertForTokenClassification \
+                 and BertForSequenceClassification are supported"
+            ))),
         }
     }
 }
 
 /// Older files keep TensorFlow's names for a norm's parameters, and a list of positions.
-fn modernized(weights: StateDict) -> StateDict {
+fn with_current_names(weights: StateDict) -> StateDict {
     let mut state = StateDict::new();
     for (key, tensor) in weights {
         if !key.ends_with("embeddings.position_ids") {

@@ -36,12 +36,13 @@ pub fn generate<D: Decoder>(
 pub struct Sampler {
     temperature: f64,
     top_k: Option<usize>,
+    top_p: f64,
     generator: Option<Generator>,
 }
 
 impl Default for Sampler {
     fn default() -> Self {
-        Sampler { temperature: 1.0, top_k: None, generator: None }
+        Sampler { temperature: 1.0, top_k: None, top_p: 1.0, generator: None }
     }
 }
 
@@ -71,6 +72,14 @@ impl Sampler {
         Sampler { top_k: Some(k), ..self }
     }
 
+    /// Picks among the fewest likeliest tokens whose probabilities add up to `p`: nucleus sampling.
+    /// As in `transformers`, it comes after the temperature and [`top_k`](Self::top_k).
+    #[track_caller]
+    pub fn top_p(self, p: f64) -> Sampler {
+        assert!((0.0..=1.0).contains(&p), "Sampler: top_p must be from 0 to 1, not {p}");
+        Sampler { top_p: p, ..self }
+    }
+
     /// Draws from `generator`, rather than from the running thread's default one.
     pub fn generator(self, generator: &Generator) -> Sampler {
         Sampler { generator: Some(generator.clone()), ..self }
@@ -83,7 +92,8 @@ impl Sampler {
         if self.temperature == 0.0 {
             return Tensor::arange(0, logits.numel()).eq(logits.argmax()).to_vec();
         }
-        token_probabilities(&logits.to_vec(), self.temperature, self.top_k)
+        let probabilities = token_probabilities(&logits.to_vec(), self.temperature, self.top_k);
+        if self.top_p < 1.0 { nucleus(&probabilities, self.top_p) } else { probabilities }
     }
 
     /// Picks a token, for logits of `[vocab]`.
@@ -102,6 +112,26 @@ impl Sampler {
 fn check_logits(logits: &Tensor) {
     let shape = logits.shape();
     assert!(matches!(shape, [(1..)]), "Sampler: the logits are {shape:?}, but must be [vocab]");
+}
+
+/// The largest probabilities, as many as it takes to reach `top_p`, scaled to add up to 1. The
+/// others become 0.
+fn nucleus(probabilities: &[f64], top_p: f64) -> Vec<f64> {
+    // All the tokens below this hold less than 1 - top_p together, so they need not be sorted.
+    let floor = (1.0 - top_p) / (2 * probabilities.len()) as f64;
+    let mut likeliest: Vec<usize> = (0..probabilities.len()).collect();
+    likeliest.retain(|&token| probabilities[token] >= floor);
+    likeliest.sort_by(|&a, &b| probabilities[b].total_cmp(&probabilities[a]));
+
+    let (mut kept, mut total) = (vec![0.0; probabilities.len()], 0.0);
+    for token in likeliest {
+        kept[token] = probabilities[token];
+        total += probabilities[token];
+        if total >= top_p {
+            break;
+        }
+    }
+    kept.iter().map(|probability| probability / total).collect()
 }
 
 /// The softmax of `logits / temperature`, over the `top_k` largest logits. The others get 0.

@@ -1,7 +1,7 @@
 //! GPT-2's published weights: the same maths as [`Gpt`], under other names and layouts.
 
-use super::config::check_fillable;
-use super::{Error, Gpt, GptConfig};
+use crate::models::config::{check_weight_count, untied_head};
+use crate::models::{Error, Gpt, GptConfig};
 use crate::nn::Module;
 use crate::state::StateDict;
 
@@ -25,7 +25,11 @@ const REDUNDANT: [&str; 3] = [".attn.bias", ".attn.masked_bias", "lm_head.weight
 impl Gpt {
     /// A model in evaluation mode, with the weights of a `transformers` GPT-2.
     pub fn from_pretrained(config: &GptConfig, weights: StateDict) -> Result<Gpt, Error> {
-        check_fillable(config.check()?, &weights)?;
+        check_weight_count(config.check()?, &weights)?;
+        let tokens = weights.get("transformer.wte.weight").or(weights.get("wte.weight"));
+        if tokens.zip(weights.get("lm_head.weight")).is_some_and(|(tokens, head)| tokens != head) {
+            return Err(untied_head());
+        }
         let mut state = StateDict::new();
         for (key, mut tensor) in weights {
             if REDUNDANT.iter().any(|ending| key.ends_with(ending)) {
