@@ -1,7 +1,9 @@
 //! The code of the book's guide to the library. Run it with `cargo run --example tour`.
 
-use forge::autograd::{Keep, grad, gradgradcheck};
+use forge::autograd::{Backward, Keep, grad, gradgradcheck};
 use forge::data::random_split;
+use forge::models::ResNet;
+use forge::nn::Recompute;
 use forge::prelude::*;
 use forge::train::evaluate;
 
@@ -13,7 +15,8 @@ fn main() -> anyhow::Result<()> {
     let model = training();
     saving(&model)?;
     fine_tuning(model);
-    Ok(())
+    surgery()?;
+    grad_cam()
 }
 
 fn tensors() {
@@ -155,6 +158,46 @@ fn fine_tuning(mut model: Net) {
     optimizer.add_param_group(model.body.parameters()).lr = 0.001;
     assert_eq!(optimizer.lrs(), [0.1, 0.001]);
     // ANCHOR_END: fine_tuning
+}
+
+fn surgery() -> anyhow::Result<()> {
+    // ANCHOR: surgery
+    let mut model = ResNet::new([1, 1, 1, 2], [8, 8, 16, 16], 10);
+    model.get_submodule("layer4")?.set_requires_grad(false);
+    model.set_submodule("conv1", Conv2d::new(1, 64, 7).stride(2).padding(3).without_bias())?;
+
+    let teacher = model.deep_copy()?;
+    assert!(!teacher.fc.weight.is_same(&model.fc.weight));
+    // ANCHOR_END: surgery
+
+    // ANCHOR: recompute
+    let stage: &mut Sequential = model.get_submodule_mut("layer1")?.downcast_mut().unwrap();
+    let block = stage.remove(0);
+    stage.insert(0, Recompute::new(block));
+    model.load_state_dict(&teacher.state_dict())?; // the names are as before
+    model.forward(&Tensor::randn(&[2, 1, 8, 8])).sum().backward();
+    // ANCHOR_END: recompute
+    Ok(())
+}
+
+fn grad_cam() -> anyhow::Result<()> {
+    let model = ResNet::new([1; 4], [8; 4], 10);
+    let (image, class) = (Tensor::rand(&[1, 3, 64, 32]), 3);
+    // ANCHOR: grad_cam
+    let (sender, outputs) = std::sync::mpsc::channel();
+    let hook = model.get_submodule("layer4")?.register_forward_hook(Box::new(move |output| {
+        sender.send(output.clone()).unwrap();
+        None
+    }))?;
+    let score = model.eval().forward(&image).select(1, class);
+    hook.remove();
+
+    let maps = outputs.recv()?; // [1, channels, height / 32, width / 32]
+    let slopes = Backward::of(&score).grad(&[&maps]).remove(0);
+    let heat = (slopes.mean_dim([2, 3], true) * maps).sum_dim(1, false).relu();
+    assert_eq!(heat.shape(), [1, 2, 1]);
+    // ANCHOR_END: grad_cam
+    Ok(())
 }
 
 #[test]

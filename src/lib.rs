@@ -23,6 +23,7 @@ mod kernel;
 pub mod ladder;
 pub mod models;
 pub mod nn;
+mod notice;
 pub mod optim;
 pub mod program;
 pub mod state;
@@ -32,6 +33,7 @@ pub mod viz;
 pub use array::{Array, DType, Generator, manual_seed};
 pub use autograd::{Tensor, no_grad};
 pub use checkpoint::{load, load_state_dict, save};
+pub use notice::silence_notices;
 
 /// What most programs need: `use forge::prelude::*`.
 ///

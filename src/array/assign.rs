@@ -10,7 +10,10 @@ use super::{Array, Element, Integer, Layout, Operand, shape, with_element};
 impl Array {
     /// The elements in row-major order, to change in place, if the array holds `T`s.
     pub fn as_slice_mut<T: Element>(&mut self) -> Option<&mut [T]> {
-        (self.dtype() == T::DTYPE).then(|| self.values_mut())
+        (self.dtype() == T::DTYPE).then(|| {
+            self.copy_on_write();
+            self.values_mut()
+        })
     }
 
     /// `as_slice_mut` for an array that is known to hold `T`s.
@@ -21,6 +24,22 @@ impl Array {
         let storage = Arc::get_mut(&mut self.storage)
             .and_then(|shared| <T as Stored>::in_storage_mut(shared.values_mut()));
         &mut storage.expect("the caller matched on the dtype")[self.layout.span()]
+    }
+
+    /// Takes storage of its own before a write to a part, and notes that it had to: see `Shared`.
+    fn copy_on_write(&mut self) {
+        if Arc::get_mut(&mut self.storage).is_none() {
+            let budget = if self.storage.copied_on_write { self.numel() } else { 0 };
+            *self = self.copied();
+            let storage = Arc::get_mut(&mut self.storage).expect("the copy is not shared yet");
+            (storage.copied_on_write, storage.slice_budget) = (true, budget.into());
+        }
+    }
+
+    /// This slice, or a copy of it if it would probably get in the way of a write.
+    #[inline]
+    pub(super) fn shared_or_copied(self) -> Array {
+        if self.storage.should_copy_slice(self.numel()) { self.copied() } else { self }
     }
 
     /// Sets the element at `index`.
@@ -74,6 +93,7 @@ impl Array {
             *self = source;
             return;
         }
+        self.copy_on_write();
         with_element!(self.dtype(), T => Runs::of(region).write(self.values_mut::<T>(), source.values()));
     }
 
@@ -81,6 +101,11 @@ impl Array {
     pub(crate) fn read(&self, region: &Layout) -> Array {
         let whole = self.contiguous();
         whole.with_layout(Layout { offset: whole.layout.offset + region.offset, ..region.clone() })
+    }
+
+    /// `read`, into storage that will not get in the way of a write to this array.
+    pub(crate) fn read_copy(&self, region: &Layout) -> Array {
+        self.read(region).copied()
     }
 }
 

@@ -19,6 +19,9 @@ pub enum DType {
 }
 
 impl DType {
+    /// Every dtype, at the position that `dtype as usize` gives.
+    pub(crate) const ALL: [DType; 4] = [DType::Bool, DType::I64, DType::F32, DType::F64];
+
     /// Whether this is `F32` or `F64`.
     pub fn is_float(self) -> bool {
         match self {

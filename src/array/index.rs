@@ -3,7 +3,6 @@
 use super::shape::{self, Dims};
 use super::{Array, DType, Layout, with_element, with_number};
 use crate::kernel::buffer::Buffer;
-use crate::kernel::number::Number;
 use crate::kernel::parallel;
 
 impl Array {
@@ -26,20 +25,26 @@ impl Array {
     /// A copy with slice `i` of `source` added to slice `index[i]`, along `dim`.
     #[track_caller]
     pub fn index_add(&self, dim: isize, index: &Array, source: &Array) -> Array {
+        let mut out = self.clone();
+        out.index_add_in_place(dim, index, source);
+        out
+    }
+
+    #[track_caller]
+    pub(crate) fn index_add_in_place(&mut self, dim: isize, index: &Array, source: &Array) {
         let (picks, [_, len, inner], shape) = plan_slices("index_add", self.shape(), dim, index);
         self.dtype().check_addable("index_add");
         let given = source.shape();
         assert!(given == &*shape, "index_add: the source is {given:?}, but must be {shape:?}");
-        let (mut out, source) = (self.clone(), source.to(self.dtype()).contiguous());
+        let source = source.to(self.dtype()).contiguous();
         with_number!(self.dtype(), T => {
-            let to = out.values_mut::<T>();
+            let to = self.values_mut::<T>();
             for (row, from) in source.values::<T>().chunks_exact(inner.max(1)).enumerate() {
                 let (slab, pick) = (row / picks.len(), picks[row % picks.len()]);
                 let to = &mut to[(slab * len + pick) * inner..][..inner];
                 to.iter_mut().zip(from).for_each(|(to, from)| *to += from);
             }
         });
-        out
     }
 
     /// One element for each entry of `index`, which replaces the position along `dim`. For a
@@ -106,25 +111,6 @@ impl Array {
     pub(crate) fn diagonals(op: &str, shape: &[usize]) -> Array {
         let &[.., rows, cols] = shape else { panic!("{op}: shape {shape:?} has no matrices") };
         Array::arange(0, cols) - Array::arange(0, rows).unsqueeze(1)
-    }
-
-    /// The indices that sort `dim`. Equal values keep their order, and NaN counts as the largest.
-    #[track_caller]
-    pub fn argsort(&self, dim: isize, descending: bool) -> Array {
-        shape::dim_or_scalar("argsort", dim, self.shape());
-        let rows = self.to(self.dtype().or_number()).transpose(dim, -1).contiguous();
-        let len = rows.shape().last().copied().unwrap_or(1);
-        let mut order = Buffer::dirty(rows.numel());
-        with_number!(rows.dtype(), T => parallel::for_each_row(&mut order, len, len, |i, order| {
-            let row = &rows.values::<T>()[i * len..][..len];
-            (0..).zip(order.iter_mut()).for_each(|(place, slot)| *slot = place);
-            order.sort_by(|&i: &i64, &j| {
-                let (a, b) = (row[i as usize], row[j as usize]);
-                let rising = a.partial_cmp(&b).unwrap_or(Number::is_nan(a).cmp(&Number::is_nan(b)));
-                if descending { rising.reverse() } else { rising }
-            });
-        }));
-        Array::from_buffer(order, rows.shape()).transpose(dim, -1)
     }
 }
 

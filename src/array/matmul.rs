@@ -14,6 +14,7 @@ impl Array {
     /// dropped from the result.
     #[track_caller]
     pub fn matmul(&self, other: &Array) -> Array {
+        crate::notice::if_slow(self.numel().max(other.numel()));
         let plan = MatmulPlan::new(self.shape(), other.shape());
         self.reshaped(&plan.left)
             .matmul_batches(&other.reshaped(&plan.right))

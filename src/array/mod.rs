@@ -20,6 +20,7 @@ mod random;
 mod reduce;
 mod rowwise;
 pub(crate) mod shape;
+mod sort;
 mod storage;
 mod view;
 mod walk;
@@ -32,8 +33,11 @@ pub(crate) use layout::Layout;
 pub(crate) use matmul::MatmulPlan;
 pub use operand::Operand;
 pub(crate) use operand::{convert_pair, impl_operators};
+pub(crate) use random::{Draw, record_draws, repeat_draws};
 pub use random::{Generator, default_generator, manual_seed};
 pub use shape::{Axes, Integer};
+#[cfg(test)]
+pub(crate) use storage::ALLOCATED;
 
 // LIBRARY ONLY
 pub(crate) use {dtype::Storage, matmul::Matrices, random::UniformDraw};
@@ -128,6 +132,8 @@ impl Array {
     }
 
     pub(crate) fn from_buffer<T: Element>(buffer: Buffer<T>, shape: &[usize]) -> Array {
+        #[cfg(test)]
+        ALLOCATED.set(ALLOCATED.get() + buffer.len());
         Array {
             storage: Arc::new(Shared::new(T::into_storage(buffer))),
             layout: Layout::contiguous(shape),

@@ -1,5 +1,6 @@
 //! Seeded random values.
 
+use std::cell::RefCell;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use rand::rngs::Xoshiro256PlusPlus;
@@ -97,10 +98,13 @@ impl Generator {
         Arc::as_ptr(&self.0).addr()
     }
 
-    fn next_draw(&self) -> [u64; 2] {
-        let mut state = self.lock();
-        state[1] = state[1].wrapping_add(1);
-        *state
+    fn next_draw(&self) -> Draw {
+        let advance = || {
+            let mut state = self.lock();
+            state[1] = state[1].wrapping_add(1);
+            *state
+        };
+        TAPE.with_borrow_mut(|tape| tape.as_mut().map_or_else(advance, |tape| tape.next(advance)))
     }
 
     fn lock(&self) -> MutexGuard<'_, [u64; 2]> {
@@ -132,6 +136,54 @@ impl UniformDraw {
             first += part.len();
         }
     }
+}
+
+/// A seed and the number of a draw from it, which together fix one random array.
+pub(crate) type Draw = [u64; 2];
+
+/// The draws of a computation that may be repeated, from whichever generators it uses.
+struct Tape {
+    draws: Vec<Draw>,
+    position: usize,
+}
+
+thread_local! {
+    static TAPE: RefCell<Option<Tape>> = const { RefCell::new(None) };
+}
+
+impl Tape {
+    /// The next draw on the tape. Past its end, a `new` one is added.
+    fn next(&mut self, new: impl FnOnce() -> Draw) -> Draw {
+        if self.position == self.draws.len() {
+            self.draws.push(new());
+        }
+        self.position += 1;
+        self.draws[self.position - 1]
+    }
+}
+
+/// Runs `body`, and returns the draws that it made too.
+pub(crate) fn record_draws<R>(body: impl FnOnce() -> R) -> (R, Vec<Draw>) {
+    let Some(start) = TAPE.with_borrow(|tape| tape.as_ref().map(|tape| tape.position)) else {
+        return repeat_draws(&[], || record_draws(body));
+    };
+    let result = body();
+    let since_start = |tape: &Tape| tape.draws[start..tape.position].to_vec();
+    (result, TAPE.with_borrow(|tape| tape.as_ref().map(since_start).unwrap_or_default()))
+}
+
+/// Runs `body` on draws that were recorded. They advance no generator.
+pub(crate) fn repeat_draws<R>(draws: &[Draw], body: impl FnOnce() -> R) -> R {
+    struct Restore(Option<Tape>);
+
+    impl Drop for Restore {
+        fn drop(&mut self) {
+            TAPE.set(self.0.take());
+        }
+    }
+
+    let _restore = Restore(TAPE.replace(Some(Tape { draws: draws.to_vec(), position: 0 })));
+    body()
 }
 
 /// Seeding scrambles its input, so neighbouring seeds, draws and chunks give unrelated streams.

@@ -65,9 +65,15 @@ impl Array {
     /// The variances over `dims`: squared deviations summed, and divided by `count - correction`.
     #[track_caller]
     pub fn var_dim(&self, dims: impl Axes, correction: usize, keepdim: bool) -> Array {
+        self.var_in_f64(dims.as_dims(), correction, keepdim).to(self.dtype())
+    }
+
+    /// In `f32` the mean of large values is too coarse, and squares overflow long before `std` does.
+    #[track_caller]
+    fn var_in_f64(&self, dims: &[isize], correction: usize, keepdim: bool) -> Array {
         self.dtype().check_float("var");
-        shape::reduced_dims("var", dims.as_dims(), self.shape());
-        let squares = (self - self.mean_dim(&dims, true)).square().sum_dim(&dims, keepdim);
+        let (x, dims) = (self.to(DType::F64), shape::reduced_dims("var", dims, self.shape()));
+        let squares = (&x - x.mean_over(&dims, true)).square().sum_over(&dims, keepdim);
         let count = self.numel() / squares.numel().max(1);
         squares / count.saturating_sub(correction)
     }
@@ -75,13 +81,13 @@ impl Array {
     /// The square root of `var`.
     #[track_caller]
     pub fn std(&self) -> Array {
-        self.var().sqrt()
+        self.std_dim([], 1, false)
     }
 
     /// The square root of `var_dim`.
     #[track_caller]
     pub fn std_dim(&self, dims: impl Axes, correction: usize, keepdim: bool) -> Array {
-        self.var_dim(dims, correction, keepdim).sqrt()
+        self.var_in_f64(dims.as_dims(), correction, keepdim).sqrt().to(self.dtype())
     }
 
     /// The product of all elements.

@@ -156,7 +156,7 @@ impl Array {
         range: impl RangeBounds<I>,
         step: usize,
     ) -> Array {
-        self.with_layout(self.layout.checked_slice(dim, range, step))
+        self.with_layout(self.layout.checked_slice(dim, range, step)).shared_or_copied()
     }
 
     /// `length` elements of `dim` from `start` on, all of which must exist.

@@ -1,13 +1,15 @@
 //! The backward pass: the chain rule, applied from a result back to the leaves.
 
+use std::cell::Cell;
 use std::collections::{HashMap, HashSet};
 
 use smallvec::SmallVec;
 
 use super::node::{Node, NodeId, Op};
 use super::op::{Context, Saved};
+use super::pieces::Pieces;
 use super::watch::{self, Phase};
-use super::{Tensor, with_grad_enabled};
+use super::{Hooks, Tensor, is_grad_enabled, with_grad_enabled};
 use crate::array::{Array, shape};
 
 /// Every node that `root` was computed from, and `root` itself, each exactly once.
@@ -103,6 +105,7 @@ struct Pass {
     retain_graph: bool,
     /// `None` if gradients are to be left on the leaves.
     targets: Option<Targets>,
+    pieces: Pieces,
 }
 
 #[derive(Debug)]
@@ -114,15 +117,30 @@ struct Targets {
 
 impl Pass {
     fn store(&mut self, node: &Node, grad: Tensor) {
+        let mut grad = self.pieces.take(node, &grad).unwrap_or(grad);
+        let hooks = {
+            let state = node.state();
+            state.hooks.clone().filter(|_| !state.refuses_grad)
+        };
+        if let Some(hooks) = hooks {
+            grad = run_hooks(&hooks, node, &grad);
+        }
+        self.keep_grad(node, &grad);
+    }
+
+    /// Leaves a finished gradient where the caller will look for it.
+    fn keep_grad(&mut self, node: &Node, grad: &Tensor) {
         match &mut self.targets {
             Some(targets) => {
-                _ = targets.grads.entry(node.id()).and_modify(|slot| *slot = Some(grad))
+                if let Some(slot) = targets.grads.get_mut(&node.id()) {
+                    *slot = Some(watch::snapshot(grad));
+                }
             }
             None => {
                 let mut state = node.state();
                 if !state.refuses_grad {
                     let so_far = state.grad.take().map(Tensor::new);
-                    state.grad = Some(accumulate(so_far, grad.detach()).value());
+                    state.grad = Some(accumulate(so_far, Tensor::new(grad.value())).value());
                 }
             }
         }
@@ -130,16 +148,40 @@ impl Pass {
 
     fn apply_rule(&mut self, node: &Node, grad: &Tensor) -> SmallVec<[(Node, Tensor); 3]> {
         let op = node.op().expect("a leaf has no rule to apply");
-        if self.targets.is_some() || node.state().retains_grad {
-            self.store(node, grad.clone());
+        let (hooks, retains_grad) = {
+            let state = node.state();
+            (state.hooks.clone(), state.retains_grad)
+        };
+        let mut own_grad = self.pieces.take(node, grad);
+        if let Some(hooks) = hooks {
+            own_grad = Some(run_hooks(&hooks, node, own_grad.as_ref().unwrap_or(grad)));
         }
+        let grad = own_grad.as_ref().unwrap_or(grad);
+        if self.targets.is_some() || retains_grad {
+            self.keep_grad(node, grad);
+        }
+
         let is_needed =
             |node: &Node| self.targets.as_ref().is_none_or(|t| t.needed.contains(&node.id()));
         if !node.inputs().any(is_needed) {
             return SmallVec::new();
         }
-        let saved = self.saved_values(node, op);
-        let grads = (op.rule)(grad, &Context { node, op, saved: &saved, is_needed: &is_needed });
+        let ctx = Context {
+            node,
+            op,
+            saved: &self.saved_values(node, op).restored(),
+            is_needed: &is_needed,
+            owns_grad: own_grad.is_some(),
+            piece: Cell::new(None),
+            refuses_second_derivatives: Cell::new(false),
+        };
+        let mut grads = (op.rule)(grad, &ctx);
+        if ctx.refuses_second_derivatives.get() && is_grad_enabled() {
+            grads.iter_mut().flatten().for_each(|x| *x = ctx.undifferentiable(x, grad));
+        }
+        if let (Some(piece), Some(Some(input))) = (ctx.piece.take(), op.inputs.first()) {
+            grads[0] = self.pieces.add(input, piece);
+        }
 
         let mut contributions = SmallVec::<[_; 3]>::new();
         for (input, grad) in op.inputs.iter().zip(grads) {
@@ -166,6 +208,14 @@ impl Pass {
             )
         })
     }
+}
+
+/// A node's gradient after its hooks, as a tensor that nobody else holds.
+fn run_hooks(hooks: &Hooks, node: &Node, grad: &Tensor) -> Tensor {
+    let grad = hooks.run(watch::snapshot(grad));
+    let (given, wanted) = (grad.shape(), node.shape());
+    assert!(given == wanted, "register_hook: a hook gave {given:?} for a gradient of {wanted:?}");
+    watch::snapshot(&grad.to(node.dtype()))
 }
 
 /// A rule's result, in the shape and dtype of the input that it is for.
@@ -266,7 +316,11 @@ impl Backward {
                 "backward: the root is {shape:?}, not one number: sum it, or use backward_with"
             ),
         };
-        let mut pass = Pass { retain_graph: self.retain_graph || self.create_graph, targets };
+        let mut pass = Pass {
+            retain_graph: self.retain_graph || self.create_graph,
+            targets,
+            pieces: Pieces::default(),
+        };
         watch::as_backward(|| {
             with_grad_enabled(self.create_graph, || propagate(order, seed, &mut pass))
         });
@@ -290,6 +344,7 @@ impl Tensor {
 }
 
 /// The gradients of a single number with respect to `inputs`. They can be differentiated again.
+/// If they need not be, `Backward::of(output).grad(inputs)` is faster.
 ///
 /// ```
 /// use forge::{Tensor, autograd::grad};

@@ -4,7 +4,8 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
 use super::Tensor;
 
-type Hook = dyn Fn(&Tensor) -> Option<Tensor> + Send + Sync;
+/// A function that is shown a tensor, and returns `None` or a tensor to use in its place.
+pub type Hook = dyn Fn(&Tensor) -> Option<Tensor> + Send + Sync;
 
 /// The hooks of one module or tensor, in the order in which they were added.
 #[derive(Clone, Default)]

@@ -3,10 +3,12 @@
 use std::cell::{Cell, RefCell};
 use std::fmt;
 use std::panic::Location;
+use std::sync::atomic::{AtomicU8, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use smallvec::SmallVec;
 
+use super::Hooks;
 use super::op::{Rule, Saved};
 use crate::array::shape::{self, Dims};
 use crate::array::{Array, DType};
@@ -39,7 +41,8 @@ impl PartialEq for NodeId {
 
 struct Data {
     shape: Dims,
-    dtype: DType,
+    /// A `DType`. A leaf's changes when its module is converted.
+    dtype: AtomicU8,
     /// `None` for a leaf: a tensor that the user made, rather than an op.
     op: Option<Op>,
     state: Mutex<NodeState>,
@@ -60,6 +63,7 @@ pub(super) struct NodeState {
     pub(super) saved: Option<Saved>,
     pub(super) grad: Option<Array>,
     pub(super) retains_grad: bool,
+    pub(super) hooks: Option<Hooks>,
     /// Set on a leaf that was frozen, perhaps after a graph had linked to it.
     pub(super) refuses_grad: bool,
 }
@@ -69,7 +73,7 @@ impl Node {
         let state = Mutex::new(NodeState { saved, ..NodeState::default() });
         Node(Arc::new(Data {
             shape: shape::copied(value.shape()),
-            dtype: value.dtype(),
+            dtype: AtomicU8::new(value.dtype() as u8),
             op,
             state,
         }))
@@ -98,7 +102,14 @@ impl Node {
     }
 
     pub(super) fn dtype(&self) -> DType {
-        self.0.dtype
+        DType::ALL[usize::from(self.0.dtype.load(Ordering::Relaxed))]
+    }
+
+    /// Converts a leaf's gradient, and those that will reach it from graphs recorded earlier.
+    pub(super) fn convert(&self, dtype: DType) {
+        self.0.dtype.store(dtype as u8, Ordering::Relaxed);
+        let grad = &mut self.state().grad;
+        *grad = grad.take().map(|grad| grad.to(dtype));
     }
 
     pub(super) fn state(&self) -> MutexGuard<'_, NodeState> {
@@ -121,22 +132,25 @@ impl Drop for Data {
         const MAX_DEPTH: usize = 64;
         thread_local! {
             static DEPTH: Cell<usize> = const { Cell::new(0) };
-            static POSTPONED: RefCell<Vec<Op>> = const { RefCell::new(Vec::new()) };
+            static POSTPONED: RefCell<Vec<(Option<Saved>, Op)>> = const { RefCell::new(Vec::new()) };
         }
 
         let Some(op) = self.op.take() else { return };
+        // Saved values can lead to other nodes too, through the inputs of a `recompute`.
+        let state = self.state.get_mut().unwrap_or_else(PoisonError::into_inner);
+        let links = (state.saved.take(), op);
         let depth = DEPTH.get();
         if depth == MAX_DEPTH {
             // While the thread exits the list may be gone. Leaking is then better than recursing.
-            let mut op = Some(op);
-            _ = POSTPONED.try_with(|list| list.borrow_mut().extend(op.take()));
-            return std::mem::forget(op);
+            let mut links = Some(links);
+            _ = POSTPONED.try_with(|list| list.borrow_mut().extend(links.take()));
+            return std::mem::forget(links);
         }
         DEPTH.set(depth + 1);
-        drop(op);
+        drop(links);
         if depth == 0 {
-            while let Ok(Some(op)) = POSTPONED.try_with(|list| list.borrow_mut().pop()) {
-                drop(op);
+            while let Ok(Some(links)) = POSTPONED.try_with(|list| list.borrow_mut().pop()) {
+                drop(links);
             }
         }
         DEPTH.set(depth);

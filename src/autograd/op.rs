@@ -1,11 +1,16 @@
 //! Defining an op: its value, what it keeps, and its derivative rule.
 
+use std::cell::Cell;
+
 use smallvec::SmallVec;
 
 use super::node::{Node, Op};
+use super::pieces::Piece;
+use super::recompute::Dropped;
 use super::watch::{self, Phase};
 use super::{Tensor, is_grad_enabled};
 use crate::array::Array;
+use crate::notice;
 
 /// The values that an op's rule will read. The rest are freed as soon as the program drops them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -32,6 +37,8 @@ pub(super) type Rule = Box<dyn Fn(&Tensor, &Context) -> Grads + Send + Sync>;
 pub(super) struct Saved {
     inputs: Vec<Option<Array>>,
     output: Option<Array>,
+    /// Set in place of the values, if they are to be computed again.
+    dropped: Option<Dropped>,
 }
 
 impl Saved {
@@ -41,11 +48,25 @@ impl Saved {
         Saved {
             inputs: inputs.iter().enumerate().map(|(i, x)| kept(i).then(|| x.value())).collect(),
             output: matches!(keep, Keep::Output | Keep::All).then(|| output.clone()),
+            dropped: None,
         }
     }
 
     pub(super) fn is_empty(&self) -> bool {
-        self.inputs.is_empty() && self.output.is_none()
+        self.inputs.is_empty() && self.output.is_none() && self.dropped.is_none()
+    }
+
+    pub(super) fn dropped(dropped: Dropped) -> Saved {
+        Saved { dropped: Some(dropped), ..Saved::default() }
+    }
+
+    /// These values, computed again if they were dropped.
+    #[inline]
+    pub(super) fn restored(mut self) -> Saved {
+        while let Some(dropped) = &self.dropped {
+            self = dropped.recompute();
+        }
+        self
     }
 }
 
@@ -90,6 +111,9 @@ impl Tensor {
         rule: Rule,
     ) -> Tensor {
         let location = watch::user_location();
+        if notice::UNOPTIMISED {
+            notice::if_slow(inputs.iter().map(|x| x.numel()).fold(value.numel(), usize::max));
+        }
         let mut node = None;
         if is_grad_enabled() && value.dtype().is_float() {
             let links: SmallVec<_> =
@@ -111,6 +135,11 @@ pub struct Context<'a> {
     pub(super) op: &'a Op,
     pub(super) saved: &'a Saved,
     pub(super) is_needed: &'a dyn Fn(&Node) -> bool,
+    /// Whether nobody else holds the gradient that the rule is given, so it may change it in place.
+    pub(super) owns_grad: bool,
+    /// Where a rule may leave the gradient of input 0, and return `None` for it.
+    pub(super) piece: Cell<Option<Piece>>,
+    pub(super) refuses_second_derivatives: Cell<bool>,
 }
 
 impl Context<'_> {
@@ -152,10 +181,20 @@ impl Context<'_> {
         }
     }
 
-    /// A rule that works on arrays calls this first. It panics if a second derivative is wanted,
-    /// which would otherwise be wrong in silence.
-    #[track_caller]
+    /// A rule that works on arrays calls this. Differentiating its results is then a panic, where
+    /// it would otherwise be wrong in silence.
     pub fn refuse_second_derivatives(&self) {
-        assert!(!is_grad_enabled(), "{}: second derivatives are not supported", self.op.name);
+        self.refuses_second_derivatives.set(true);
+    }
+
+    /// A `result` of the rule, given `grad`, which panics if a backward pass ever reaches it.
+    pub(super) fn undifferentiable(&self, result: &Tensor, grad: &Tensor) -> Tensor {
+        // It depends on the op's inputs, and so on what the op's own node links to.
+        let output = Tensor::with_node(result.value(), Some(self.node.clone()));
+        let (name, location) = (self.op.name, self.op.location);
+        let refuse: Rule = Box::new(move |_, _| {
+            panic!("{name}: second derivatives are not supported (it was called at {location})")
+        });
+        Tensor::record(name, result.value(), &[grad, &output], Keep::Nothing, refuse)
     }
 }

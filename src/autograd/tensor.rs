@@ -1,9 +1,12 @@
 //! The tensor handle: a value, and its place in the graph.
 
 use std::fmt;
-use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
+use std::panic::Location;
+use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard, Weak};
 
+use super::lost_write::{self, Alias, WriteCheck};
 use super::node::Node;
+use super::{HookHandle, recompute};
 use crate::array::shape::{self, Dims};
 use crate::array::{Array, DType, Element};
 
@@ -26,13 +29,37 @@ struct Data {
     /// Never changes, so it can be borrowed without the lock.
     shape: Dims,
     state: RwLock<State>,
+    write_check: WriteCheck,
 }
 
+impl Drop for Data {
+    #[inline]
+    fn drop(&mut self) {
+        if let Some(alias) = self.write_check.unread_alias() {
+            let state = self.state.get_mut().unwrap_or_else(PoisonError::into_inner);
+            if let Some(location) = state.last_write {
+                lost_write::report(alias, location);
+            }
+        }
+    }
+}
+
+/// A handle that does not keep its tensor alive.
+pub(super) struct WeakTensor(Weak<Data>);
+
+impl WeakTensor {
+    pub(super) fn upgrade(&self) -> Option<Tensor> {
+        self.0.upgrade().map(Tensor)
+    }
+}
+
+#[derive(Clone)]
 pub(super) struct State {
     pub(super) value: Array,
     node: Option<Node>,
     /// A frozen leaf keeps its node, and so its gradient, but new ops do not link to it.
     frozen: bool,
+    last_write: Option<&'static Location<'static>>,
 }
 
 impl State {
@@ -51,7 +78,22 @@ impl Tensor {
 
     pub(super) fn with_node(value: Array, node: Option<Node>) -> Tensor {
         let shape = shape::copied(value.shape());
-        Tensor(Arc::new(Data { shape, state: RwLock::new(State { value, node, frozen: false }) }))
+        let state = RwLock::new(State { value, node, frozen: false, last_write: None });
+        Tensor(Arc::new(Data { shape, state, write_check: WriteCheck::default() }))
+    }
+
+    /// This new tensor, which will report a write to it that nobody reads.
+    #[inline]
+    pub(super) fn into_alias(self, alias: Alias) -> Tensor {
+        self.0.write_check.set_alias(alias);
+        self
+    }
+
+    /// Notes that the caller has just written to this tensor.
+    #[track_caller]
+    pub(super) fn note_write(&self) {
+        self.state_mut().last_write = Some(Location::caller());
+        self.0.write_check.note_write();
     }
 
     /// The present value. It shares storage until either is written to, so this is cheap.
@@ -113,9 +155,14 @@ impl Tensor {
         Arc::as_ptr(&self.0).addr()
     }
 
-    /// A new tensor with this value and no history.
+    pub(super) fn downgrade(&self) -> WeakTensor {
+        WeakTensor(Arc::downgrade(&self.0))
+    }
+
+    /// A new tensor with this value and no history. A write to it does not change this one.
     pub fn detach(&self) -> Tensor {
-        Tensor::new(self.value())
+        recompute::note_use(self);
+        Tensor::new(self.value()).into_alias(Alias::Detached)
     }
 
     /// Whether a backward pass will reach this tensor.
@@ -151,9 +198,10 @@ impl Tensor {
         }
     }
 
-    /// The sum of the gradients that backward passes have left here.
+    /// The sum of the gradients that backward passes have left here. It is a copy: to change the
+    /// gradient, use [`set_grad`](Self::set_grad).
     pub fn grad(&self) -> Option<Tensor> {
-        self.grad_value().map(Tensor::new)
+        self.grad_value().map(|grad| Tensor::new(grad).into_alias(Alias::Gradient))
     }
 
     pub(crate) fn grad_value(&self) -> Option<Array> {
@@ -180,6 +228,24 @@ impl Tensor {
         self.node_for("retain_grad").state().retains_grad = true;
     }
 
+    /// Shows `hook` this tensor's gradient in each backward pass, once it is complete. If the hook
+    /// returns a tensor, backward goes on with that instead. A tensor that needs no gradient
+    /// refuses with a panic, since its hook could never fire.
+    ///
+    /// ```
+    /// let x = forge::Tensor::new([1.0, 5.0]).with_grad();
+    /// x.register_hook(|grad| Some(grad.clamp(-3, 3)));
+    /// x.square().sum().backward();
+    /// assert_eq!(x.grad().unwrap().to_vec::<f64>(), [2.0, 3.0]);
+    /// ```
+    #[track_caller]
+    pub fn register_hook(
+        &self,
+        hook: impl Fn(&Tensor) -> Option<Tensor> + Send + Sync + 'static,
+    ) -> HookHandle {
+        self.node_for("register_hook").state().hooks.get_or_insert_default().add(Arc::new(hook))
+    }
+
     #[track_caller]
     pub(super) fn node_for(&self, op: &str) -> Node {
         match self.state().live_node() {
@@ -195,29 +261,40 @@ impl Tensor {
     ///
     /// Values that the graph has saved are copies, so they stay as they were.
     pub(crate) fn update(&self, change: impl FnOnce(&mut Array)) {
+        recompute::note_use(self);
         change(&mut self.state_mut().value);
     }
 
-    /// Takes on the value and history of another tensor of the same shape and dtype.
-    pub(super) fn replace_with(&self, other: &Tensor) {
-        let (value, node) = (other.value(), other.state().node.clone());
-        *self.state_mut() = State { value, node, frozen: false };
+    /// Takes the place in the graph of `result`, which an op has just made from this tensor.
+    pub(super) fn take_history(&self, result: &Tensor) {
+        let node = result.state().node.clone();
+        if node.is_some() {
+            let mut state = self.state_mut();
+            (state.node, state.frozen) = (node, false);
+        }
     }
 
-    /// Converts a leaf and its gradient in place, so that every handle to it sees the change.
+    /// Replaces the value and the history, and returns the old ones.
+    pub(super) fn replace_state(&self, state: State) -> State {
+        std::mem::replace(&mut self.state_mut(), state)
+    }
+
+    /// Converts a tensor and its gradient in place, so that every handle to it sees the change.
     pub(crate) fn convert_in_place(&self, dtype: DType) {
-        let state = &mut *self.state_mut();
-        if state.value.dtype() != dtype {
-            state.value = state.value.to(dtype);
-            if let Some(node) = &mut state.node {
-                let grad = node.state().grad.take();
-                *node = Node::new(&state.value, None, None);
-                node.state().grad = grad.map(|grad| grad.to(dtype));
-            }
+        if !self.is_leaf() {
+            let converted = super::with_grad_enabled(true, || self.to(dtype)).state().clone();
+            self.replace_state(converted);
+            return;
+        }
+        let mut state = self.state_mut();
+        state.value = state.value.to(dtype);
+        if let Some(node) = &state.node {
+            node.convert(dtype);
         }
     }
 
     pub(super) fn state(&self) -> RwLockReadGuard<'_, State> {
+        self.0.write_check.note_read();
         self.0.state.read().unwrap_or_else(PoisonError::into_inner)
     }
 

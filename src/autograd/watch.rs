@@ -38,7 +38,8 @@ thread_local! {
     static USER_LOCATION: Cell<Option<&'static Location<'static>>> = const { Cell::new(None) };
 }
 
-struct OnExit<F: FnMut()>(F);
+/// Calls a function when its scope ends, even by a panic.
+pub(super) struct OnExit<F: FnMut()>(pub(super) F);
 
 impl<F: FnMut()> Drop for OnExit<F> {
     fn drop(&mut self) {
@@ -78,6 +79,13 @@ pub(super) fn as_backward(body: impl FnOnce()) {
     let outer = IN_BACKWARD.replace(true);
     let _stop = OnExit(|| IN_BACKWARD.set(outer));
     body();
+}
+
+/// Runs a forward pass, whose ops are shown even if it is inside a backward pass.
+pub(super) fn as_forward<R>(body: impl FnOnce() -> R) -> R {
+    let outer = IN_BACKWARD.replace(false);
+    let _stop = OnExit(|| IN_BACKWARD.set(outer));
+    body()
 }
 
 pub(super) fn report(

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::ops::{Deref, DerefMut, Index, IndexMut};
 
+use super::running::Running;
 use super::{Copier, Forward, Member, Members, Mode, Module, ModuleError, copy};
 use crate::autograd::{Tensor, watch};
 
@@ -150,7 +151,8 @@ impl Forward for Sequential {
     #[track_caller]
     fn forward(&self, x: &Tensor) -> Tensor {
         let (mut x, caller) = (x.clone(), watch::user_location());
-        for layer in &self.layers {
+        for (index, layer) in self.layers.iter().enumerate() {
+            let _running = Running::start(index, layer.type_name());
             watch::continue_at(caller);
             x = layer.forward_for_caller(&x);
         }

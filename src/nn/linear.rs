@@ -66,9 +66,24 @@ pub fn linear(x: &Tensor, weight: &Tensor, bias: Option<&Tensor>) -> Tensor {
     }
 }
 
+impl Linear {
+    #[track_caller]
+    fn check_input(&self, x: &Tensor) {
+        let inputs = self.int8.as_ref().map_or(self.weight.size(1), |int8| int8.width());
+        let (shape, outputs) = (x.shape(), self.weight.size(0));
+        assert!(
+            shape.last() == Some(&inputs),
+            "Linear({inputs}, {outputs}){}: cannot multiply {shape:?} by [{inputs}, {outputs}]: \
+             the input's last dim must be {inputs}",
+            super::running::take_position().map_or(String::new(), |place| format!(", {place}")),
+        );
+    }
+}
+
 impl Forward for Linear {
     #[track_caller]
     fn forward(&self, x: &Tensor) -> Tensor {
+        self.check_input(x);
         let (rows, bias) = (0..self.weight.size(0), self.bias.as_deref());
         let mut y = match &self.int8 {
             Some(int8) => int8.linear(x, rows.clone(), bias),

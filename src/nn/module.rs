@@ -1,14 +1,13 @@
 //! The `Module` trait: what every layer and model can do.
 
 use std::any::Any;
-use std::sync::Arc;
 
 use super::{
     Buffer, Copier, Members, Mode, ModuleError, Parameter, StateMismatch, copy, state_dict,
     submodule, summary, walk,
 };
 use crate::array::DType;
-use crate::autograd::{HookHandle, Tensor};
+use crate::autograd::{Hook, HookHandle, Tensor};
 use crate::state::StateDict;
 
 /// A function from one tensor to another, as most layers are.
@@ -206,39 +205,26 @@ pub trait Module: AsModule + Any + Send + Sync {
     ///
     /// let net = sequential![Linear::new(3, 5), ReLU::new(), Linear::new(5, 2)];
     /// let (sender, outputs) = std::sync::mpsc::channel();
-    /// let hook = net.get_submodule("1")?.register_forward_hook(move |output| {
+    /// let hook = net.get_submodule("1")?.register_forward_hook(Box::new(move |output| {
     ///     sender.send(output.clone()).unwrap();
     ///     None
-    /// })?;
+    /// }))?;
     /// net.forward(&Tensor::ones(&[7, 3]));
     /// assert_eq!(outputs.recv().unwrap().shape(), [7, 5]);
     /// hook.remove();
     /// # Ok::<(), forge::nn::ModuleError>(())
     /// ```
-    fn register_forward_hook(
-        &self,
-        hook: impl Fn(&Tensor) -> Option<Tensor> + Send + Sync + 'static,
-    ) -> Result<HookHandle, ModuleError>
-    where
-        Self: Sized,
-    {
-        add_hook(self, hook)
+    fn register_forward_hook(&self, hook: Box<Hook>) -> Result<HookHandle, ModuleError> {
+        if !self.runs_hooks() {
+            return Err(ModuleError::NoHooks { module: summary::short_name(self.type_name()) });
+        }
+        Ok(self.mode().hooks().add(hook.into()))
     }
 
     /// A table of the modules, with their parameters' shapes and counts.
     fn summary(&self) -> String {
         summary::table(self.as_module())
     }
-}
-
-fn add_hook(
-    module: &dyn Module,
-    hook: impl Fn(&Tensor) -> Option<Tensor> + Send + Sync + 'static,
-) -> Result<HookHandle, ModuleError> {
-    if !module.runs_hooks() {
-        return Err(ModuleError::NoHooks { module: summary::short_name(module.type_name()) });
-    }
-    Ok(module.mode().hooks().add(Arc::new(hook)))
 }
 
 fn without_names<T>(named: Vec<(String, T)>) -> Vec<T> {
@@ -266,8 +252,8 @@ impl<M: Module> AsModule for M {
     }
 }
 
-/// The generic methods, which a trait object cannot get from its trait.
-macro_rules! impl_for_object {
+/// Lets a trait object be asked which type it is.
+macro_rules! impl_downcast {
     ($object:ty) => {
         impl $object {
             /// Whether this is an `M`.
@@ -280,14 +266,6 @@ macro_rules! impl_for_object {
                 (self as &dyn Any).downcast_ref()
             }
 
-            /// See [`Module::register_forward_hook`].
-            pub fn register_forward_hook(
-                &self,
-                hook: impl Fn(&Tensor) -> Option<Tensor> + Send + Sync + 'static,
-            ) -> Result<HookHandle, ModuleError> {
-                add_hook(self, hook)
-            }
-
             /// This as an `M` that can be changed, if it is one.
             pub fn downcast_mut<M: Module>(&mut self) -> Option<&mut M> {
                 (self as &mut dyn Any).downcast_mut()
@@ -296,5 +274,5 @@ macro_rules! impl_for_object {
     };
 }
 
-impl_for_object!(dyn Module);
-impl_for_object!(dyn super::Layer);
+impl_downcast!(dyn Module);
+impl_downcast!(dyn super::Layer);

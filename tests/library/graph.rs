@@ -130,7 +130,9 @@ fn a_write_changes_clones_but_not_views_copies_or_other_gradients() {
     let (a, b) = (leaf([1.0]), leaf([1.0]));
     (&a + &b).backward();
     (&a * 2).backward();
-    b.grad().unwrap().fill_(9);
+    let copy = b.grad().unwrap();
+    copy.fill_(9);
+    assert_eq!(copy.item::<f64>(), 9.0);
     assert_eq!((grad_of(&a), grad_of(&b)), (Some(vec![3.0]), Some(vec![1.0])));
 }
 

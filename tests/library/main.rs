@@ -8,6 +8,7 @@ mod data;
 mod download;
 mod elementwise;
 mod graph;
+mod hooks;
 #[cfg(feature = "hub")]
 mod hub;
 mod images;
@@ -22,6 +23,7 @@ mod optimizers;
 mod printing;
 mod properties;
 mod random;
+mod recompute;
 mod recurrent;
 mod reductions;
 mod runs;
@@ -30,6 +32,7 @@ mod tables;
 mod threads;
 #[path = "../../examples/tour.rs"]
 mod tour;
+mod traps;
 mod views;
 #[cfg(feature = "vision")]
 mod vision;

@@ -3,7 +3,8 @@
 use std::ops::{AddAssign, DivAssign, MulAssign, Range, RangeBounds, SubAssign};
 
 use crate::array::{Integer, Layout, Operand};
-use crate::autograd::{Keep, Tensor, is_grad_enabled};
+use crate::autograd::pieces::Piece;
+use crate::autograd::{Context, Keep, Tensor, is_grad_enabled, watch};
 
 impl Tensor {
     /// Sets the element at `index`.
@@ -64,27 +65,80 @@ impl Tensor {
     #[track_caller]
     fn write(&self, op: &'static str, region: Layout, source: &Tensor) {
         // Checked here so that the panic names the caller's line.
-        let values = source.value().expanded(op, &region.shape);
-        if !is_grad_enabled() || !(self.requires_grad() || source.requires_grad()) {
-            return self.update(|value| value.write(&region, &values));
-        }
+        source.value().expanded(op, &region.shape);
         assert!(
-            !(self.is_leaf() && self.requires_grad()),
+            !(is_grad_enabled() && self.is_leaf() && self.requires_grad()),
             "{op}: cannot change a leaf that requires a gradient in place: do it inside no_grad",
         );
-        self.replace_with(&self.overwritten(region, source));
+        let before = self.state().live_node().cloned();
+        self.overwrite(region, source);
+        // `retain_grad` follows the tensor, so the gradient that it keeps is the new value's.
+        let after = self.state().live_node().cloned();
+        if let (Some(before), Some(after)) = (before, after) {
+            let (retains_grad, grad) = {
+                let mut state = before.state();
+                (std::mem::take(&mut state.retains_grad), state.grad.take())
+            };
+            let mut state = after.state();
+            (state.retains_grad, state.grad) = (retains_grad, grad);
+        }
+        self.note_write();
     }
 
-    /// A copy with `source` in `region`.
+    /// Puts `source` in `region`. Forward and backward, the cost is that of the region alone.
     #[track_caller]
-    fn overwritten(&self, region: Layout, source: &Tensor) -> Tensor {
-        let mut y = self.value();
-        y.write(&region, &source.value());
-        Tensor::from_op("assign", y, [self, source], Keep::Nothing, move |grad, ctx| {
-            let outside = || grad.overwritten(region.clone(), &grad.new_zeros(&[]));
-            let inside = || grad.sliced(grad.value().read(&region), region.clone());
-            [ctx.needs(0).then(outside), ctx.needs(1).then(inside)]
-        })
+    pub(in crate::autograd) fn overwrite(&self, region: Layout, source: &Tensor) {
+        let values = source.value();
+        self.update(|value| value.write(&region, &values));
+        self.record_write("assign", source, move |grad, ctx| {
+            if *region.shape == *grad.shape() {
+                return [ctx.needs(0).then(|| grad.zeros_like()), Some(grad.clone())];
+            }
+            let inside = || grad.sliced(grad.value().read_copy(&region), region.clone());
+            let inside = ctx.needs(1).then(inside);
+            if ctx.needs(0) {
+                // What was overwritten had no effect on the result.
+                let outside = if ctx.owns_grad { grad.clone() } else { watch::snapshot(grad) };
+                outside.overwrite(region.clone(), &grad.new_zeros(&[]));
+                ctx.piece.set(Some(Piece::Whole(outside)));
+            }
+            [None, inside]
+        });
+    }
+
+    /// Adds `source` to `region`, in place.
+    pub(in crate::autograd) fn add_to_region(&self, region: Layout, source: &Tensor) {
+        let sum = self.value().read(&region) + source.value();
+        self.update(|value| value.write(&region, &sum));
+        self.record_write("add_to_region", source, move |grad, _| {
+            let grad = grad.contiguous();
+            let inside = grad.sliced(grad.value().read(&region), region.clone());
+            [Some(grad), Some(inside)]
+        });
+    }
+
+    /// [`index_add`](Self::index_add), in place.
+    pub(in crate::autograd) fn add_to_slices(&self, dim: isize, index: Tensor, source: &Tensor) {
+        self.update(|value| value.index_add_in_place(dim, &index.value(), &source.value()));
+        self.record_write("index_add", source, move |grad, _| {
+            let grad = grad.contiguous();
+            let inside = grad.index_select(dim, &index);
+            [Some(grad), Some(inside)]
+        });
+    }
+
+    /// Records a write that has just been made, as an op on the old tensor and on `source`.
+    #[track_caller]
+    fn record_write(
+        &self,
+        op: &'static str,
+        source: &Tensor,
+        rule: impl Fn(&Tensor, &Context) -> [Option<Tensor>; 2] + Send + Sync + 'static,
+    ) {
+        if is_grad_enabled() && (self.requires_grad() || source.requires_grad()) {
+            let result = Tensor::from_op(op, self.value(), [self, source], Keep::Nothing, rule);
+            self.take_history(&result);
+        }
     }
 }
 

@@ -67,7 +67,7 @@ impl Tensor {
 
     /// The result is a mask or indices, so it gets no node, but the profiler still sees the op.
     #[track_caller]
-    fn record_without_grad(op: &'static str, y: Array, inputs: &[&Tensor]) -> Tensor {
+    pub(super) fn record_without_grad(op: &'static str, y: Array, inputs: &[&Tensor]) -> Tensor {
         Tensor::record(op, y, inputs, Keep::Nothing, Box::new(|_, _| Default::default()))
     }
 

@@ -1,6 +1,7 @@
 //! Picking elements by index or by mask. Picking and adding back are each other's derivative.
 
 use crate::array::{Array, DType, Operand, convert_pair, shape};
+use crate::autograd::pieces::Piece;
 use crate::autograd::{Keep, Tensor};
 
 impl Tensor {
@@ -42,8 +43,8 @@ impl Tensor {
     pub fn index_select(&self, dim: isize, index: &Tensor) -> Tensor {
         let y = self.value().index_select(dim, &index.value());
         Tensor::from_op("index_select", y, [self, index], Keep::Input(1), move |grad, ctx| {
-            let zeros = grad.new_zeros(ctx.input_shape(0));
-            [Some(zeros.index_add(dim, &ctx.input(1), grad)), None]
+            ctx.piece.set(Some(Piece::Slices { dim, index: ctx.input(1), grad: grad.clone() }));
+            [None, None]
         })
     }
 
@@ -84,7 +85,7 @@ impl Tensor {
     pub fn topk(&self, k: usize, dim: isize) -> (Tensor, Tensor) {
         let size = self.shape()[shape::existing_dim("topk", dim, self.shape())];
         assert!(k <= size, "topk: cannot take {k} of the {size} elements of dim {dim}");
-        let indices = self.argsort(dim, true).slice(dim, ..k);
+        let indices = Tensor::record_without_grad("topk", self.value().argtopk(k, dim), &[self]);
         (self.gather(dim, &indices), indices)
     }
 

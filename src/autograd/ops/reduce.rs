@@ -29,6 +29,14 @@ fn share_among_winners(grad: &Tensor, winners: &Tensor, dims: &[isize]) -> Tenso
     grad * (winners / winners.sum_dim(dims, true))
 }
 
+/// `grad (x - mean) / (count - correction)`, where `grad` has one element for each mean over `dims`.
+fn times_deviations(grad: &Tensor, x: &Tensor, dims: &[usize], correction: usize) -> Tensor {
+    let count: usize = dims.iter().map(|&dim| x.shape()[dim]).product();
+    let axes: Vec<isize> = dims.iter().map(|&dim| dim as isize).collect();
+    spread(&(grad / count.saturating_sub(correction)), x.shape(), dims)
+        * (x - x.mean_dim(axes, true))
+}
+
 impl Tensor {
     /// The sum of all elements.
     #[track_caller]
@@ -77,10 +85,12 @@ impl Tensor {
     /// A correction of 1 gives the unbiased variance, and 0 the biased one.
     #[track_caller]
     pub fn var_dim(&self, dims: impl Axes, correction: usize, keepdim: bool) -> Tensor {
-        self.dtype().check_float("var");
-        shape::reduced_dims("var", dims.as_dims(), self.shape());
-        let squares = (self - self.mean_dim(&dims, true)).square().sum_dim(&dims, keepdim);
-        &squares / (self.numel() / squares.numel().max(1)).saturating_sub(correction)
+        let y = self.value().var_dim(&dims, correction, keepdim);
+        let dims = shape::reduced_dims("var", dims.as_dims(), self.shape());
+        // dy/dx = 2 (x - mean) / (count - correction)
+        Tensor::from_op("var", y, [self], Keep::Inputs, move |grad, ctx| {
+            [times_deviations(&(grad * 2), &ctx.input(0), &dims, correction)]
+        })
     }
 
     /// The square root of [`var`](Self::var).
@@ -92,7 +102,14 @@ impl Tensor {
     /// The square root of [`var_dim`](Self::var_dim).
     #[track_caller]
     pub fn std_dim(&self, dims: impl Axes, correction: usize, keepdim: bool) -> Tensor {
-        self.var_dim(dims, correction, keepdim).root_of_squares()
+        let y = self.value().std_dim(&dims, correction, keepdim);
+        let dims = shape::reduced_dims("std", dims.as_dims(), self.shape());
+        // dy/dx = (x - mean) / ((count - correction) y), or 0 where y is 0
+        Tensor::from_op("std", y, [self], Keep::All, move |grad, ctx| {
+            let (y, zero) = (ctx.output(), ctx.output().eq(0));
+            let grad = (grad / y.masked_fill(&zero, 1)).masked_fill(&zero, 0);
+            [times_deviations(&grad, &ctx.input(0), &dims, correction)]
+        })
     }
 
     /// The Euclidean norm of all elements.

@@ -3,6 +3,8 @@
 use std::ops::RangeBounds;
 
 use crate::array::{Array, Integer, Layout, shape};
+use crate::autograd::lost_write::Alias;
+use crate::autograd::pieces::Piece;
 use crate::autograd::{Keep, Tensor};
 
 impl Tensor {
@@ -12,6 +14,7 @@ impl Tensor {
         Tensor::from_op(op, y, [self], Keep::Nothing, |grad, ctx| {
             [grad.reshaped(ctx.input_shape(0))]
         })
+        .into_alias(Alias::View)
     }
 
     /// Records nothing if the shape is the same, so the result may be this very tensor.
@@ -27,7 +30,10 @@ impl Tensor {
     /// The same elements in another shape, where one size may be -1. It copies only if it must.
     ///
     /// ```
-    /// assert_eq!(forge::Tensor::zeros(&[4, 6]).reshape(&[3, -1]).shape(), [3, 8]);
+    /// let x = forge::Tensor::zeros(&[4, 3, 2]);
+    /// assert_eq!(x.reshape(&[3, -1]).shape(), [3, 8]);
+    /// // A `usize` cannot be -1, so convert the sizes that stand in one list with it.
+    /// assert_eq!(x.reshape(&[x.size(0) as isize, -1]).shape(), [4, 6]);
     /// ```
     #[track_caller]
     pub fn reshape<I: Integer>(&self, shape: &[I]) -> Tensor {
@@ -84,13 +90,13 @@ impl Tensor {
     /// Reorders the dims: dim `i` of the result is dim `dims[i]` of this tensor.
     #[track_caller]
     pub fn permute(&self, dims: &[isize]) -> Tensor {
-        self.permuted(&shape::permutation(dims, self.shape()))
+        self.permuted(&shape::permutation(dims, self.shape())).into_alias(Alias::View)
     }
 
     /// Swaps two dims.
     #[track_caller]
     pub fn transpose(&self, dim0: isize, dim1: isize) -> Tensor {
-        self.permuted(&shape::swapped(dim0, dim1, self.shape()))
+        self.permuted(&shape::swapped(dim0, dim1, self.shape())).into_alias(Alias::View)
     }
 
     /// The transpose of a matrix. A vector or a scalar stays as it is.
@@ -107,6 +113,7 @@ impl Tensor {
         Tensor::from_op("expand", self.value().expand(shape), [self], Keep::Nothing, |grad, _| {
             [grad.clone()]
         })
+        .into_alias(Alias::View)
     }
 
     /// A range of `dim`, as in Python: negative bounds count from the end, and both are clipped.
@@ -126,22 +133,15 @@ impl Tensor {
         let range = (range.start_bound().cloned(), range.end_bound().cloned());
         let y = self.value().slice_step(dim, range, step);
         self.sliced(y, Layout::contiguous(self.shape()).checked_slice(dim, range, step))
+            .into_alias(Alias::View)
     }
 
     /// `y` is the part of this tensor that `region` covers.
     #[track_caller]
     pub(super) fn sliced(&self, y: Array, region: Layout) -> Tensor {
         Tensor::from_op("slice", y, [self], Keep::Nothing, move |grad, ctx| {
-            [grad.placed(ctx.input_shape(0), &region)]
-        })
-    }
-
-    /// Zeros of `shape`, with this tensor in `region`.
-    fn placed(&self, shape: &[usize], region: &Layout) -> Tensor {
-        let (mut y, region) = (Array::zeros_of(shape, self.dtype()), region.clone());
-        y.write(&region, &self.value());
-        Tensor::from_op("place", y, [self], Keep::Nothing, move |grad, _| {
-            [grad.sliced(grad.value().read(&region), region.clone())]
+            ctx.piece.set(Some(Piece::Region { region: region.clone(), grad: grad.clone() }));
+            [None]
         })
     }
 
