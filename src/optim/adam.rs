@@ -1,11 +1,13 @@
 //! Adam and AdamW.
 
-use super::optimizer::{Step, Update, not_negative, state_like};
-use super::{Optim, Rule};
+use super::rule::{Rule, Settings, Step, not_negative, state_like};
+use super::rule_optimizer::Optim;
+use super::state::{AdamState, Moments, at_least_zero};
 use crate::array::{Array, with_float};
 use crate::kernel::number::Float;
 use crate::kernel::parallel::{self, GRAIN};
 use crate::kernel::simd::vectorized;
+use crate::state::Error;
 
 /// Adam. Its weight decay, 0 by default, is added to the gradient.
 pub type Adam = Optim<AdamRule<false>>;
@@ -23,11 +25,13 @@ pub struct AdamRule<const W: bool> {
     pub eps: f64,
     /// Whether the decay shrinks the weights directly, as AdamW's does.
     pub decoupled_weight_decay: bool,
+    /// Whether to divide by the largest second moment so far, and not by the latest.
+    pub amsgrad: bool,
 }
 
 impl<const W: bool> Default for AdamRule<W> {
     fn default() -> Self {
-        Self { betas: (0.9, 0.999), eps: 1e-8, decoupled_weight_decay: W }
+        Self { betas: (0.9, 0.999), eps: 1e-8, decoupled_weight_decay: W, amsgrad: false }
     }
 }
 
@@ -46,14 +50,11 @@ impl<const W: bool> Optim<AdamRule<W>> {
         not_negative("eps", eps);
         self.configured(|rule| rule.eps = eps)
     }
-}
 
-/// What Adam remembers about one parameter, under PyTorch's names. All are empty at first.
-#[derive(Default)]
-pub struct Moments {
-    pub(super) step: u64,
-    pub(super) exp_avg: Option<Array>,
-    pub(super) exp_avg_sq: Option<Array>,
+    /// Sets [`AdamRule::amsgrad`].
+    pub fn amsgrad(self, amsgrad: bool) -> Self {
+        self.configured(|rule| rule.amsgrad = amsgrad)
+    }
 }
 
 /// One step's settings.
@@ -95,25 +96,65 @@ fn adam_update<T: Float>(step: AdamStep, weights: &mut [T], grads: &[T], m: &mut
     }
 }
 
-impl<const W: bool> Rule for AdamRule<W> {}
-
-impl<const W: bool> Update for AdamRule<W> {
-    type State = Moments;
+impl<const W: bool> Rule for AdamRule<W> {
+    type State = AdamState;
     const DEFAULT_WEIGHT_DECAY: f64 = if W { 0.01 } else { 0.0 };
+    const OPTIONAL_SETTINGS: &[&str] = &["amsgrad", "decoupled_weight_decay"];
 
-    fn update(
-        &self,
-        Step { lr, weight_decay }: Step,
-        weight: &mut Array,
-        grad: &Array,
-        state: &mut Moments,
-    ) {
-        state.step += 1;
-        let Self { betas: (beta1, beta2), eps, decoupled_weight_decay: decoupled } = *self;
-        let step =
-            AdamStep { lr, beta1, beta2, eps, weight_decay, decoupled, t: state.step as f64 };
-        update_in_parts(step, weight, grad, state);
+    fn settings(&mut self) -> Settings<'_> {
+        vec![
+            ("betas", &mut self.betas),
+            ("eps", &mut self.eps),
+            ("amsgrad", &mut self.amsgrad),
+            ("decoupled_weight_decay", &mut self.decoupled_weight_decay),
+        ]
     }
+
+    fn state_names(&self) -> &'static [&'static str] {
+        match self.amsgrad {
+            false => &["step", "exp_avg", "exp_avg_sq"],
+            true => &["step", "exp_avg", "exp_avg_sq", "max_exp_avg_sq"],
+        }
+    }
+
+    fn update(&self, step: Step, weight: &mut Array, grad: &Array, state: &mut AdamState) {
+        state.moments.step += 1;
+        let Step { lr, weight_decay } = step;
+        let Self { betas: (beta1, beta2), eps, decoupled_weight_decay: decoupled, amsgrad } = *self;
+        let t = state.moments.step as f64;
+        let step = AdamStep { lr, beta1, beta2, eps, weight_decay, decoupled, t };
+        if amsgrad {
+            amsgrad_update(step, weight, grad, state);
+        } else {
+            update_in_parts(step, weight, grad, &mut state.moments);
+        }
+    }
+
+    fn after_load(&mut self) -> Result<(), Error> {
+        // As in PyTorch, AdamW stays AdamW whatever it loads.
+        self.decoupled_weight_decay |= W;
+        if ![self.betas.0, self.betas.1].iter().all(|beta| (0.0..1.0).contains(beta)) {
+            return Err(Error::invalid("betas", "must be at least 0 and below 1"));
+        }
+        at_least_zero("eps", self.eps)?;
+        Ok(())
+    }
+}
+
+/// AMSGrad is Adam's update twice. The first moves only the moments. The second moves only the
+/// weight, from an old second moment that is raised just enough to come out at the largest so far.
+fn amsgrad_update(step: AdamStep, weight: &mut Array, grad: &Array, state: &mut AdamState) {
+    let mut raised = state.moments.clone();
+    update_in_parts(step, &mut weight.clone(), grad, &mut state.moments);
+
+    let latest = &*state_like(&mut state.moments.exp_avg_sq, weight);
+    let largest = state_like(&mut state.max_exp_avg_sq, weight);
+    *largest = largest.maximum(latest);
+
+    // With a `beta2` of exactly 0, no old moment would reach the new one.
+    let beta2 = step.beta2.max(1e-12);
+    *state_like(&mut raised.exp_avg_sq, weight) += (&*largest - latest) / beta2;
+    update_in_parts(AdamStep { beta2, ..step }, weight, grad, &mut raised);
 }
 
 fn update_in_parts(step: AdamStep, weight: &mut Array, grad: &Array, state: &mut Moments) {

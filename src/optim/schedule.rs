@@ -1,8 +1,9 @@
 //! Learning rates that change as training goes on.
 
+use std::collections::BTreeMap;
 use std::f64::consts::PI;
 
-use super::Optimizer;
+use super::optimizer::Optimizer;
 
 /// The shape of a learning rate over time: `floor + (initial rate - floor) * factor(epoch)`.
 pub trait Schedule {
@@ -16,7 +17,7 @@ pub trait Schedule {
 }
 
 /// Moves an optimizer's learning rates along a [`Schedule`]. Use it as [`StepLR`],
-/// [`CosineAnnealingLR`] or [`LinearLR`], or with a schedule of your own.
+/// [`CosineAnnealingLR`] and so on, or with a schedule of your own.
 ///
 /// As in PyTorch, each step changes the present rate in proportion. So schedulers combine: step a
 /// `LinearLR` and a `CosineAnnealingLR` together for a warm-up and then a decay.
@@ -48,9 +49,7 @@ impl<S: Schedule> Scheduler<S> {
 
     /// Moves the rates one epoch on. Call it after the optimizer's own step.
     pub fn step(&mut self, optimizer: &mut dyn Optimizer) {
-        // Groups may have been added since the last step.
-        let known = self.base_lrs.len();
-        self.base_lrs.extend(optimizer.initial_lrs().into_iter().skip(known));
+        self.adopt_new_groups(optimizer);
         self.last_epoch += 1;
         self.move_rates(optimizer, self.schedule.factor(self.last_epoch - 1));
     }
@@ -63,6 +62,19 @@ impl<S: Schedule> Scheduler<S> {
     /// The rates that the last step set.
     pub fn last_lrs(&self) -> &[f64] {
         &self.last_lrs
+    }
+
+    /// Goes back to epoch 0, and to its rates, whatever the present ones are.
+    pub(super) fn rewind(&mut self, optimizer: &mut dyn Optimizer) {
+        self.adopt_new_groups(optimizer);
+        self.last_epoch = 0;
+        optimizer.set_lrs(&self.base_lrs);
+        self.move_rates(optimizer, 1.0);
+    }
+
+    fn adopt_new_groups(&mut self, optimizer: &mut dyn Optimizer) {
+        let known = self.base_lrs.len();
+        self.base_lrs.extend(optimizer.initial_lrs().into_iter().skip(known));
     }
 
     fn move_rates(&mut self, optimizer: &mut dyn Optimizer, old_factor: f64) {
@@ -100,6 +112,57 @@ impl StepLR {
 impl Schedule for StepSchedule {
     fn factor(&self, epoch: usize) -> f64 {
         self.gamma.powf((epoch / self.step_size) as f64)
+    }
+}
+
+/// Multiplies the rate by `gamma` every epoch.
+pub type ExponentialLR = Scheduler<ExponentialSchedule>;
+
+/// The schedule of [`ExponentialLR`].
+#[derive(Clone, Debug)]
+pub struct ExponentialSchedule {
+    pub(super) gamma: f64,
+}
+
+impl ExponentialLR {
+    /// Starts `optimizer` on this schedule.
+    pub fn new(optimizer: &mut dyn Optimizer, gamma: f64) -> Self {
+        Self::with_schedule(optimizer, ExponentialSchedule { gamma })
+    }
+}
+
+impl Schedule for ExponentialSchedule {
+    fn factor(&self, epoch: usize) -> f64 {
+        self.gamma.powf(epoch as f64)
+    }
+}
+
+/// Multiplies the rate by `gamma` at each of the epochs in `milestones`.
+pub type MultiStepLR = Scheduler<MultiStepSchedule>;
+
+/// The schedule of [`MultiStepLR`].
+#[derive(Clone, Debug)]
+pub struct MultiStepSchedule {
+    /// Each milestone, and how many times it was listed.
+    pub(super) milestones: BTreeMap<usize, usize>,
+    pub(super) gamma: f64,
+}
+
+impl MultiStepLR {
+    /// Starts `optimizer` on this schedule. A milestone that is listed twice counts twice.
+    pub fn new(optimizer: &mut dyn Optimizer, milestones: &[usize], gamma: f64) -> Self {
+        let mut counts = BTreeMap::new();
+        for &epoch in milestones {
+            *counts.entry(epoch).or_default() += 1;
+        }
+        Self::with_schedule(optimizer, MultiStepSchedule { milestones: counts, gamma })
+    }
+}
+
+impl Schedule for MultiStepSchedule {
+    fn factor(&self, epoch: usize) -> f64 {
+        let passed = self.milestones.range(..=epoch).map(|(_, &count)| count as f64);
+        self.gamma.powf(passed.sum())
     }
 }
 

@@ -1,11 +1,13 @@
 //! Stochastic gradient descent, with momentum.
 
-use super::optimizer::{Step, Update, not_negative, state_like};
-use super::{Optim, Rule};
+use super::rule::{Rule, Settings, Step, not_negative, state_like};
+use super::rule_optimizer::Optim;
+use super::state::{Velocity, at_least_zero};
 use crate::array::{Array, with_float};
 use crate::kernel::number::Float;
 use crate::kernel::parallel::{self, GRAIN};
 use crate::kernel::simd::vectorized;
+use crate::state::Error;
 
 /// Stochastic gradient descent.
 ///
@@ -81,17 +83,31 @@ fn sgd_update<T: Float>(step: SgdStep<T>, weights: &mut [T], grads: &[T], veloci
     }
 }
 
-impl Rule for SgdRule {}
+impl Rule for SgdRule {
+    type State = Velocity;
+    const OPTIONAL_SETTINGS: &[&str] = &["nesterov"];
 
-impl Update for SgdRule {
-    /// PyTorch's `momentum_buffer`.
-    type State = Option<Array>;
-    const DEFAULT_WEIGHT_DECAY: f64 = 0.0;
+    fn settings(&mut self) -> Settings<'_> {
+        vec![
+            ("momentum", &mut self.momentum),
+            ("dampening", &mut self.dampening),
+            ("nesterov", &mut self.nesterov),
+        ]
+    }
 
-    fn update(&self, step: Step, weight: &mut Array, grad: &Array, velocity: &mut Option<Array>) {
+    fn state_names(&self) -> &'static [&'static str] {
+        &["momentum_buffer"]
+    }
+
+    fn after_load(&mut self) -> Result<(), Error> {
+        at_least_zero("momentum", self.momentum)?;
+        Ok(())
+    }
+
+    fn update(&self, step: Step, weight: &mut Array, grad: &Array, state: &mut Velocity) {
         // Without momentum there is nothing to remember, so every step is a first step.
         let forgotten = &mut None;
-        let velocity = if self.momentum == 0.0 { forgotten } else { velocity };
+        let velocity = if self.momentum == 0.0 { forgotten } else { &mut state.0 };
         let first = velocity.is_none();
         let velocity = state_like(velocity, weight);
         with_float!(weight.dtype(), T => {

@@ -1,5 +1,6 @@
-//! What a resumable run needs of a scheduler.
+//! The interfaces of schedulers: one to save and restore them, and one to step them.
 
+use super::optimizer::Optimizer;
 use crate::state::{Error, Value};
 
 /// Something whose progress can be saved and restored, as every scheduler's can.
@@ -11,6 +12,25 @@ pub trait Stateful {
 
     /// Goes back to a [`state_dict`](Self::state_dict). If that fails, nothing changes.
     fn load_state_dict(&mut self, saved: &Value) -> Result<(), Error>;
+}
+
+/// A scheduler that needs nothing but the optimizer for its step, and so can be one stage of a
+/// [`SequentialLR`](super::SequentialLR).
+pub trait LRScheduler: Stateful + Send + Sync {
+    /// Moves the rates one epoch on.
+    fn step(&mut self, optimizer: &mut dyn Optimizer);
+
+    /// Goes back to epoch 0, and sets the rates of that epoch.
+    fn restart(&mut self, optimizer: &mut dyn Optimizer);
+}
+
+/// A saved count, which must leave room to count on.
+pub(super) fn count(saved: &Value, name: &str) -> Result<usize, Error> {
+    let count = saved.get(name)?;
+    if count > isize::MAX as usize {
+        return Err(Error::invalid(name, "is too large to count on from"));
+    }
+    Ok(count)
 }
 
 impl Stateful for () {

@@ -69,8 +69,8 @@ fn what_cannot_be_honoured_is_refused_and_changes_nothing() {
     let (state, mut optimizer) = (trained.state_dict(), Adam::new(model.parameters()));
     let before = optimizer.state_dict();
     for (bad, cause) in [
-        (edited(&state, "amsgrad", true), "`param_groups.0.amsgrad` is set"),
-        (edited(&state, "maximize", true), "`param_groups.0.maximize` is set"),
+        (edited(&state, "amsgrad", true), "`state.0.max_exp_avg_sq` is missing"),
+        (edited(&state, "caution", true), "`param_groups.0.caution` is set"),
         (edited(&state, "lr", f64::NAN), "at least 0"),
         (edited(&state, "params", vec![0]), "has 1 entries, but this optimizer has 2"),
         (edited(&state, "params", vec![1, 0]), "`state.1.exp_avg` is [2]"),

@@ -1,9 +1,17 @@
 //! Optimizers, schedules and clipping.
 
-use forge::optim::{Optim, Rule, Schedule, Scheduler, clip_grad_value};
+mod custom;
+mod exchange;
+mod states;
+
+use forge::optim::{
+    Adadelta, AdjustLr, AnnealStrategy, ExponentialLR, LRScheduler, MultiStepLR, Muon, OneCycle,
+    OneCycleLR, Optim, PlateauMode, RMSprop, ReduceLROnPlateau, Rule, Schedule, Scheduler,
+    SequentialLR, ThresholdMode, clip_grad_value,
+};
 use forge::prelude::*;
 
-use crate::pytorch::{PyTorch, caught, floats, table};
+use crate::pytorch::{PyTorch, caught, each, floats, table};
 
 /// Python for [`descend`]. `b` has no gradient in odd steps, and `c` joins late in its own group.
 macro_rules! descend {
@@ -56,6 +64,74 @@ fn optimizers_match_pytorch() {
             descend!("AdamW([a, b], 0.1)") => descend([a, b, c], |p| AdamW::new(p).lr(0.1)),
             descend!("AdamW([a, b], 0.1, eps=0.05, weight_decay=0.3)")
                 => descend([a, b, c], |p| AdamW::new(p).lr(0.1).eps(0.05).weight_decay(0.3)),
+        ),
+    );
+}
+
+#[test]
+fn more_optimizers_match_pytorch() {
+    PyTorch::answers("more_optimizers").agrees(
+        &[floats(&[&[2, 3], &[2], &[]]), floats(&[&[2], &[0], &[]])],
+        table!([a, b, c]:
+            descend!("SGD([a, b], 0.01, 0.9, weight_decay=0.1, maximize=True)")
+                => descend([a, b, c], |p| SGD::new(p).lr(0.01).momentum(0.9).weight_decay(0.1).maximize(true)),
+            descend!("Adam([a, b], 0.3, (0.7, 0.5), weight_decay=0.1, amsgrad=True)")
+                => descend([a, b, c], |p| Adam::new(p).lr(0.3).betas(0.7, 0.5).weight_decay(0.1).amsgrad(true)),
+            descend!("AdamW([a, b], 0.2, (0.0, 0.0), amsgrad=True, maximize=True)")
+                => descend([a, b, c], |p| AdamW::new(p).lr(0.2).betas(0.0, 0.0).amsgrad(true).maximize(true)),
+            descend!("RMSprop([a, b])") => descend([a, b, c], RMSprop::new),
+            descend!("RMSprop([a, b], 0.01)") => descend([a, b, c], Optim::<custom::RmsProp>::new),
+            descend!("RMSprop([a, b], 0.05, 0.8, 0.01, 0.1, 0.6)")
+                => descend([a, b, c], |p| RMSprop::new(p).lr(0.05).alpha(0.8).eps(0.01).weight_decay(0.1).momentum(0.6)),
+            descend!("RMSprop([a, b], alpha=0.9, centered=True)")
+                => descend([a, b, c], |p| RMSprop::new(p).alpha(0.9).centered(true)),
+            descend!("RMSprop([a, b], momentum=0.5, centered=True)")
+                => descend([a, b, c], |p| RMSprop::new(p).momentum(0.5).centered(true)),
+            descend!("Adadelta([a, b])") => descend([a, b, c], Adadelta::new),
+            descend!("Adadelta([a, b], 0.5, 0.7, 0.01, 0.1)")
+                => descend([a, b, c], |p| Adadelta::new(p).lr(0.5).rho(0.7).eps(0.01).weight_decay(0.1)),
+        ),
+    );
+}
+
+/// Python for [`muon_steps`].
+macro_rules! muon_steps {
+    ($settings:literal) => {
+        concat!(
+            "w = a.detach().clone().requires_grad_(); o = torch.optim.Muon([w], ",
+            $settings,
+            ")\n",
+            "for i in range(4): w.grad = a.detach() * (i - 0.5) + i; o.step()\n",
+            "w.detach()",
+        )
+    };
+}
+
+/// The gradients are exact in `f32`, since `bfloat16` would magnify a difference in their last bit.
+fn muon_steps(start: &Tensor, make: fn([Parameter; 1]) -> Muon) -> Tensor {
+    let weight = Parameter::new(start);
+    let mut optimizer = make([weight.clone()]);
+    for i in 0..4 {
+        weight.set_grad(Some(start.detach() * (f64::from(i) - 0.5) + i));
+        optimizer.step();
+    }
+    weight.detach()
+}
+
+#[test]
+fn muon_matches_pytorch() {
+    PyTorch::answers("muon").agrees(
+        &each(&[&[3, 5], &[6, 2], &[4, 4], &[1, 3], &[3], &[2, 2, 2]]),
+        table!([a]:
+            muon_steps!("") => muon_steps(a, Muon::new),
+            muon_steps!("0.1, 0.2, 0.5, False, adjust_lr_fn='match_rms_adamw'") => muon_steps(a, |p| {
+                Muon::new(p).lr(0.1).weight_decay(0.2).momentum(0.5).nesterov(false).adjust_lr_fn(AdjustLr::MatchRmsAdamw)
+            }),
+            muon_steps!("0.1, ns_coefficients=(2, -1.5, 0.5), ns_steps=3, eps=4, adjust_lr_fn='spectral_unclamped'")
+                => muon_steps(a, |p| {
+                    let muon = Muon::new(p).lr(0.1).ns_coefficients(2.0, -1.5, 0.5).ns_steps(3);
+                    muon.eps(4.0).adjust_lr_fn(AdjustLr::SpectralUnclamped)
+                }),
         ),
     );
 }
@@ -122,6 +198,90 @@ fn schedules_match_pytorch() {
             }),
             rates!("CosineAnnealingLR(o, 4, 0.1), StepLR(o, 3, 0.5)") => rates(|o| {
                 [stepper(CosineAnnealingLR::new(o, 4, 0.1)), stepper(StepLR::new(o, 3, 0.5))]
+            }),
+        ),
+    );
+}
+
+fn boxed(mut scheduler: impl LRScheduler + 'static) -> [Stepper; 1] {
+    [Box::new(move |optimizer| scheduler.step(optimizer))]
+}
+
+fn three_stages(o: &mut SGD, milestones: &[usize]) -> [Stepper; 1] {
+    let stages: Vec<Box<dyn LRScheduler>> = vec![
+        Box::new(LinearLR::new(o, 0.1, 0.8, 4)),
+        Box::new(CosineAnnealingLR::new(o, 6, 0.1)),
+        Box::new(MultiStepLR::new(o, &[0, 2], 0.5)),
+    ];
+    boxed(SequentialLR::new(o, stages, milestones))
+}
+
+#[test]
+fn more_schedules_match_pytorch() {
+    PyTorch::answers("more_schedules").agrees(
+        &[vec![]],
+        table!([]:
+            rates!("ExponentialLR(o, 0.7)") => rates(|o| boxed(ExponentialLR::new(o, 0.7))),
+            rates!("MultiStepLR(o, [7, 0, 3, 3], 0.4)") => rates(|o| boxed(MultiStepLR::new(o, &[7, 0, 3, 3], 0.4))),
+            rates!("SequentialLR(o, [LinearLR(o, 0.1, 0.8, 4), CosineAnnealingLR(o, 6, 0.1), MultiStepLR(o, [0, 2], 0.5)], [3, 8])")
+                => rates(|o| three_stages(o, &[3, 8])),
+            rates!("SequentialLR(o, [LinearLR(o, 0.1, 0.8, 4), CosineAnnealingLR(o, 6, 0.1), MultiStepLR(o, [0, 2], 0.5)], [0, 5])")
+                => rates(|o| three_stages(o, &[0, 5])),
+            rates!("SequentialLR(o, [LinearLR(o, 0.1, 0.8, 4), CosineAnnealingLR(o, 6, 0.1), MultiStepLR(o, [0, 2], 0.5)], [4, 4])")
+                => rates(|o| three_stages(o, &[4, 4])),
+            rates!("OneCycleLR(o, 2.0, 12)") => rates(|o| boxed(OneCycleLR::new(o, 2.0, 12))),
+            rates!("OneCycleLR(o, 2.0, 11)") => rates(|o| boxed(OneCycleLR::new(o, 2.0, 11))),
+            rates!("OneCycleLR(o, [2.0, 3.0], 12, pct_start=0.4, anneal_strategy='linear', div_factor=5, final_div_factor=4, three_phase=True)")
+                => rates(|o| {
+                    let cycle = OneCycle::new(1.0, 12).max_lrs(&[2.0, 3.0]).pct_start(0.4).three_phase(true);
+                    let cycle = cycle.anneal_strategy(AnnealStrategy::Linear).div_factor(5.0).final_div_factor(4.0);
+                    boxed(OneCycleLR::with_settings(o, cycle))
+                }),
+        ),
+    );
+}
+
+/// Python for [`plateau_rates`].
+macro_rules! plateau_rates {
+    ($settings:literal) => {
+        concat!(
+            "o = torch.optim.SGD([{'params': nn.Parameter(), 'lr': lr} for lr in (1.0, 0.5)])\n",
+            "s, rates = torch.optim.lr_scheduler.ReduceLROnPlateau(o, ",
+            $settings,
+            "), []\n",
+            "for metric in a.tolist(): s.step(metric); rates += s.get_last_lr()\n",
+            "torch.tensor(rates, dtype=torch.float64)",
+        )
+    };
+}
+
+fn plateau_rates(metrics: &Tensor, set: fn(ReduceLROnPlateau) -> ReduceLROnPlateau) -> Tensor {
+    let mut optimizer = SGD::new([Parameter::new([0.0])]).lr(1.0);
+    optimizer.add_param_group([Parameter::new([0.0])]).lr = 0.5;
+    let (mut scheduler, mut rates) = (set(ReduceLROnPlateau::new(&mut optimizer)), Vec::new());
+    for metric in metrics.to_vec() {
+        scheduler.step(&mut optimizer, metric);
+        rates.extend(optimizer.lrs());
+    }
+    Tensor::new(rates)
+}
+
+#[test]
+fn plateaus_match_pytorch() {
+    let falling = Array::from([8.0, 7.5, 7.0, f64::NAN, 6.5, 5.0, 4.75, 4.5, 4.25, 4.0, 4.0, 1.0]);
+    PyTorch::answers("plateaus").agrees(
+        &[floats(&[&[30]]), vec![falling.clone()], vec![10 - falling]],
+        table!([a]:
+            plateau_rates!("") => plateau_rates(a, |s| s),
+            plateau_rates!("'min', 0.5, 1, 0.2, cooldown=2, min_lr=0.2")
+                => plateau_rates(a, |s| s.factor(0.5).patience(1).threshold(0.2).cooldown(2).min_lr(0.2)),
+            plateau_rates!("'max', 0.5, 0, 0.2, eps=0.1")
+                => plateau_rates(a, |s| s.mode(PlateauMode::Max).factor(0.5).patience(0).threshold(0.2).eps(0.1)),
+            plateau_rates!("'min', 0.5, 0, 0.4, 'abs', min_lr=[0.1, 0.3]") => plateau_rates(a, |s| {
+                s.factor(0.5).patience(0).threshold(0.4).threshold_mode(ThresholdMode::Abs).min_lrs(&[0.1, 0.3])
+            }),
+            plateau_rates!("'max', 0.5, 0, 0.4, 'abs'") => plateau_rates(a, |s| {
+                s.mode(PlateauMode::Max).factor(0.5).patience(0).threshold(0.4).threshold_mode(ThresholdMode::Abs)
             }),
         ),
     );
@@ -197,6 +357,12 @@ fn settings_that_cannot_work_are_refused() {
         ("listed twice", caught(|| drop(SGD::new(vec![Parameter::new([0.0]); 2])))),
         ("lr must be at least 0", caught(|| drop(SGD::new(one()).lr(f64::NAN)))),
         ("betas must be", caught(|| drop(Adam::new(one()).betas(0.9, 1.0)))),
+        (
+            "no momentum to cycle",
+            caught(|| drop(OneCycleLR::new(&mut Adadelta::new(one()), 1.0, 5))),
+        ),
+        ("one fewer than", caught(|| drop(three_stages(&mut SGD::new(one()), &[3])))),
+        ("must be in order", caught(|| drop(three_stages(&mut SGD::new(one()), &[3, 2])))),
         ("step_size must be", caught(|| drop(StepLR::new(&mut SGD::new(one()), 0, 0.5)))),
     ];
     for (expected, outcome) in refusals {
