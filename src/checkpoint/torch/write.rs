@@ -115,6 +115,13 @@ impl<'a> Prepared<'a> {
     }
 }
 
+/// Whether `key` is `MultiStepLR`'s milestones. In a `SequentialLR`, PyTorch needs their class.
+fn is_counter(dict: &Dict, key: &state::Key) -> bool {
+    matches!(key, state::Key::Str(name) if name == "milestones")
+        && matches!(dict.get("milestones"), Some(Value::Dict(_)))
+        && dict.get("base_lrs").is_some()
+}
+
 #[derive(Default)]
 struct Encoder<'a> {
     pickler: Pickler,
@@ -182,10 +189,20 @@ impl<'a> Encoder<'a> {
                         *storage_keys.entry(identity).or_insert_with(|| self.new_storage(tensor));
                     self.tensor(tensor, key);
                 }
+                _ if is_counter(dict, key) => self.counter(value, &path, depth + 1)?,
                 _ => self.value(value, &path, depth + 1)?,
             }
         }
         self.pickler.op(op::SETITEMS);
+        Ok(())
+    }
+
+    fn counter(&mut self, counts: &'a Value, path: &str, depth: usize) -> Result<(), Cause> {
+        self.pickler.global("collections.Counter");
+        self.pickler.op(op::MARK);
+        self.value(counts, path, depth)?;
+        self.pickler.op(op::TUPLE);
+        self.pickler.op(op::REDUCE);
         Ok(())
     }
 
