@@ -28,6 +28,9 @@ from torch.optim import lr_scheduler
 # A run is saved after this many steps, and then takes as many again.
 HALF = 6
 TOLERANCE = 1e-9
+# Muon rounds to bfloat16, and in a few runs of a hundred one value rounds the other way. That has
+# moved a weight by up to 2e-4, where any one wrong setting moves it by 3e-3 or more.
+MUON_TOLERANCE = 1e-3
 State = dict[str, Any]
 Maker = Callable[..., optim.Optimizer]
 
@@ -55,9 +58,9 @@ SCHEDULERS: dict[str, Callable[[optim.Optimizer], Any]] = {
 }
 # These choose how the same steps are computed, and some need a GPU.
 IMPLEMENTATION_SWITCHES = {"capturable", "differentiable", "foreach", "fused", "verbose"}
-# Their steps need a closure, sparse gradients or a second derivative, or compile kernels. Their
-# states are tried before any step, and must be refused.
-NOT_STEPPED = {"LBFGS", "SparseAdam", "Adahessian", "Kron"}
+# Their steps need sparse gradients or a second derivative, or compile kernels. Their states are
+# tried before any step, and must be refused.
+NOT_STEPPED = {"SparseAdam", "Adahessian", "Kron"}
 
 
 class Run:
@@ -103,8 +106,9 @@ def matching_cases() -> Iterator[State]:
 def every_optimizer() -> Iterator[tuple[str, type, Maker]]:
     """Each class of both libraries: as it is, and with each switch flipped."""
     kinds = {kind for library in (optim, timm.optim) for kind in vars(library).values() if inspect.isclass(kind)}
-    kinds = {kind for kind in kinds if issubclass(kind, optim.Optimizer)} - {optim.Optimizer, timm.optim.Lookahead}
-    for kind in sorted(kinds, key=str):
+    kinds = {kind for kind in kinds if issubclass(kind, optim.Optimizer)}
+    # LBFGS takes only one group, and Lookahead wraps another optimizer.
+    for kind in sorted(kinds - {optim.Optimizer, optim.LBFGS, timm.optim.Lookahead}, key=str):
         accepted = inspect.signature(kind).parameters
         usual = {"lr": 0.02, "weight_decay": 0.03, "momentum": 0.5}
         usual = {name: value for name, value in usual.items() if name in accepted}
@@ -118,7 +122,11 @@ def every_optimizer() -> Iterator[tuple[str, type, Maker]]:
 
 def foreign_cases() -> Iterator[State]:
     for title, kind, make in every_optimizer():
-        run = Run(make)
+        try:
+            run = Run(make)
+        except ValueError:
+            assert "{}" not in title, title  # Only a flipped switch may need another setting.
+            continue
         halfway, end = (run.state(), None) if kind.__name__ in NOT_STEPPED else (run.train(0), run.train(1))
         group = halfway["optimizer"]["param_groups"][0]
         for name in OPTIMIZERS:
@@ -140,8 +148,12 @@ def ask_forge(cases: list[State]) -> Any:
         return torch.load(Path(folder) / "ours.pt", weights_only=True)
 
 
-def agree(weights: list[torch.Tensor], end: State | None) -> bool:
-    return end is not None and all((a - b).abs().max() <= TOLERANCE for a, b in zip(weights, end["weights"], strict=True))
+def agree(weights: list[torch.Tensor], case: State) -> bool:
+    """Whether `weights` are those that the case ended with."""
+    if case["end"] is None:
+        return False
+    tolerance = MUON_TOLERANCE if case["optimizer"] == "Muon" else TOLERANCE
+    return all((a - b).abs().max() <= tolerance for a, b in zip(weights, case["end"]["weights"], strict=True))
 
 
 def main() -> None:
@@ -154,12 +166,12 @@ def main() -> None:
     for case, outcome in zip(cases, ours["resumed"], strict=True):
         if isinstance(outcome, str):
             faults += [f"{case['title']}: forge refuses it: {outcome}"] if case["must_load"] else []
-        elif not agree(outcome, case["end"]):
+        elif not agree(outcome, case):
             faults.append(f"{case['title']}: forge loads it, and takes other steps")
     for saved in ours["runs"]:
         run = Run(OPTIMIZERS[saved["optimizer"]][0], saved["scheduler"])
         run.load(saved["halfway"])
-        if not agree(run.train(1)["weights"], saved["end"]):
+        if not agree(run.train(1)["weights"], saved):
             faults.append(f"{saved['optimizer']} under {saved['scheduler']}: PyTorch takes other steps")
     if faults:
         raise SystemExit("\n".join(faults))
