@@ -1,6 +1,6 @@
 //! The loss for choosing one class among several.
 
-use super::Reduction;
+use super::reduction::Reduction;
 use crate::array::{Array, DType};
 use crate::autograd::Tensor;
 
@@ -90,29 +90,72 @@ impl CrossEntropyLoss {
     }
 
     /// The loss for `logits` `[classes]` or `[batch, classes, ..]`. The `targets` are class numbers,
-    /// and have that shape without the classes.
+    /// and have that shape without the classes. In the full library they may also be a probability
+    /// for each class, in the shape of the logits.
     #[track_caller]
     pub fn forward(&self, logits: &Tensor, targets: &Tensor) -> Tensor {
-        let classes = self.check(logits, targets);
-        let rows = match logits.ndim() as isize {
-            1 | 2 => logits.clone(),
-            ndim => logits.permute(&[0].into_iter().chain(2..ndim).chain([1]).collect::<Vec<_>>()),
+        // LIBRARY ONLY
+        if targets.dtype().is_float() && targets.shape() == logits.shape() && logits.ndim() > 0 {
+            return self.of_probabilities(logits, targets);
+        }
+        let (rows, classes) = self.rows("cross_entropy", logits, targets);
+        let (losses, weights) = match self.class_weights(rows.dtype()) {
+            None => (row_losses(&rows, &classes, self.label_smoothing), None),
+            Some(weight) => self.weighted_losses(&rows, &classes, &weight),
+        };
+        self.reduce(losses, weights, targets)
+    }
+
+    /// With class weights too, the mean is a plain one over the examples.
+    // LIBRARY ONLY
+    #[track_caller]
+    fn of_probabilities(&self, logits: &Tensor, targets: &Tensor) -> Tensor {
+        assert!(
+            self.ignore_index < 0,
+            "cross_entropy: ignore_index needs class numbers, not probabilities"
+        );
+        self.check_weight("cross_entropy", logits.size(if logits.ndim() == 1 { 0 } else { 1 }));
+        let weight = self.class_weights(logits.dtype());
+        self.reduction.apply(super::soft_targets::losses(
+            logits,
+            targets,
+            weight,
+            self.label_smoothing,
+        ))
+    }
+
+    /// The `scores` as `[rows, classes]` and the `targets` as `[rows]`, with 0 for an ignored one.
+    #[track_caller]
+    pub(super) fn rows(&self, op: &str, scores: &Tensor, targets: &Tensor) -> (Tensor, Tensor) {
+        let classes = self.check(op, scores, targets);
+        let rows = match scores.ndim() as isize {
+            1 | 2 => scores.clone(),
+            ndim => scores.permute(&[0].into_iter().chain(2..ndim).chain([1]).collect::<Vec<_>>()),
         };
         let count = targets.numel();
-        let (rows, flat) = (rows.reshaped(&[count, classes]), targets.reshaped(&[count]));
-        let ignored = flat.eq(self.ignore_index);
-        let any_ignored = ignored.any();
-        let kept = |x: Tensor| if any_ignored { x.masked_fill(&ignored, 0) } else { x };
-        let flat = kept(flat);
-        let (losses, weights) = match &self.weight {
-            None => (row_losses(&rows, &flat, self.label_smoothing), None),
-            Some(weight) => self.weighted_losses(&rows, &flat, &weight.to(rows.dtype()).into()),
-        };
-        let losses = kept(losses);
-        match (self.reduction, weights.map(kept)) {
+        let flat = targets.reshaped(&[count]);
+        (rows.reshaped(&[count, classes]), zero_where(&flat.eq(self.ignore_index), flat))
+    }
+
+    pub(super) fn class_weights(&self, dtype: DType) -> Option<Tensor> {
+        self.weight.as_ref().map(|weight| weight.to(dtype).into())
+    }
+
+    /// The result, from each row's loss and the weight of its target.
+    #[track_caller]
+    pub(super) fn reduce(
+        &self,
+        losses: Tensor,
+        weights: Option<Tensor>,
+        targets: &Tensor,
+    ) -> Tensor {
+        let ignored = targets.reshaped(&[targets.numel()]).eq(self.ignore_index);
+        let losses = zero_where(&ignored, losses);
+        match (self.reduction, weights) {
             (Reduction::Mean, None) => mean_of_kept(&losses, &ignored),
             (Reduction::Mean, Some(weights)) => {
-                mean_of_kept(&losses, &ignored) / mean_of_kept(&weights, &ignored)
+                mean_of_kept(&losses, &ignored)
+                    / mean_of_kept(&zero_where(&ignored, weights), &ignored)
             }
             (other, _) => other.apply(losses.reshaped(targets.shape())),
         }
@@ -137,7 +180,7 @@ impl CrossEntropyLoss {
 
     /// Returns the number of classes.
     #[track_caller]
-    fn check(&self, logits: &Tensor, targets: &Tensor) -> usize {
+    fn check(&self, op: &str, logits: &Tensor, targets: &Tensor) -> usize {
         let classes = match (logits.shape(), targets.shape()) {
             ([classes], []) => *classes,
             ([batch, classes, rest @ ..], [rows, others @ ..])
@@ -146,22 +189,29 @@ impl CrossEntropyLoss {
                 *classes
             }
             (logits, targets) => panic!(
-                "cross_entropy: logits {logits:?} do not fit targets {targets:?}: they must be \
+                "{op}: logits {logits:?} do not fit targets {targets:?}: they must be \
                  [batch, classes, ..] and [batch, ..]"
             ),
         };
-        if let Some(shape) = self.weight.as_ref().map(Array::shape).filter(|s| **s != [classes]) {
-            panic!("cross_entropy: the weight is {shape:?}, but must be [{classes}]");
-        }
+        self.check_weight(op, classes);
         let dtype = targets.dtype();
-        assert!(
-            dtype == DType::I64,
-            "cross_entropy: targets must be int64 class numbers, not {dtype}"
-        );
+        assert!(dtype == DType::I64, "{op}: targets must be int64 class numbers, not {dtype}");
         for target in targets.to_vec::<i64>() {
             let valid = target == self.ignore_index || (0..classes as i64).contains(&target);
-            assert!(valid, "cross_entropy: target {target} is out of range for {classes} classes");
+            assert!(valid, "{op}: target {target} is out of range for {classes} classes");
         }
         classes
     }
+
+    #[track_caller]
+    fn check_weight(&self, op: &str, classes: usize) {
+        if let Some(shape) = self.weight.as_ref().map(Array::shape).filter(|s| **s != [classes]) {
+            panic!("{op}: the weight is {shape:?}, but must be [{classes}]");
+        }
+    }
+}
+
+#[track_caller]
+fn zero_where(mask: &Tensor, x: Tensor) -> Tensor {
+    if mask.any() { x.masked_fill(mask, 0) } else { x }
 }

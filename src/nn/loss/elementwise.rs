@@ -1,12 +1,12 @@
 //! Losses that compare each element with its own target. The two must have one shape: to
 //! broadcast `[batch, 1]` against `[batch]` is a mistake that would otherwise train in silence.
 
-use super::Reduction;
+use super::reduction::Reduction;
 use crate::array::Array;
 use crate::autograd::Tensor;
 
 #[track_caller]
-fn check_same_shape(op: &str, input: &Tensor, target: &Tensor) {
+pub(super) fn check_same_shape(op: &str, input: &Tensor, target: &Tensor) {
     let (input, target) = (input.shape(), target.shape());
     assert!(
         input == target,
@@ -59,6 +59,58 @@ loss_of_difference! {
 loss_of_difference! {
     /// The mean absolute difference of two tensors of one shape.
     l1_loss, L1Loss, abs
+}
+
+/// The mean of `d² / 2` where the difference `d` is within ±1, and of `|d| - 1/2` beyond.
+#[track_caller]
+pub fn smooth_l1_loss(input: &Tensor, target: &Tensor) -> Tensor {
+    SmoothL1Loss::new().forward(input, target)
+}
+
+/// [`smooth_l1_loss`] with settings.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct SmoothL1Loss {
+    reduction: Reduction,
+    beta: f64,
+}
+
+impl Default for SmoothL1Loss {
+    fn default() -> Self {
+        Self { reduction: Reduction::Mean, beta: 1.0 }
+    }
+}
+
+impl SmoothL1Loss {
+    /// PyTorch's defaults.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// How the losses become the result.
+    pub fn reduction(self, reduction: Reduction) -> Self {
+        Self { reduction, ..self }
+    }
+
+    /// The difference at which `d² / (2 beta)` gives way to `|d| - beta / 2`. It is 1 by default.
+    #[track_caller]
+    pub fn beta(self, beta: f64) -> Self {
+        assert!(beta >= 0.0, "smooth_l1_loss: beta must be at least 0, not {beta}");
+        Self { beta, ..self }
+    }
+
+    /// The loss.
+    #[track_caller]
+    pub fn forward(&self, input: &Tensor, target: &Tensor) -> Tensor {
+        check_same_shape("smooth_l1_loss", input, target);
+        let difference = input - target;
+        let distance = difference.abs();
+        let far = distance.ge(self.beta);
+        // The side that is not chosen must stay finite, or its gradient of 0 would become NaN.
+        let curvature = if self.beta > 0.0 { 0.5 / self.beta } else { 0.0 };
+        let near = difference.masked_fill(&far, 0).square() * curvature;
+        self.reduction.apply(far.where_cond(distance - self.beta / 2.0, near))
+    }
 }
 
 /// The mean cross-entropy of `sigmoid(logits)` against probabilities of the same shape.

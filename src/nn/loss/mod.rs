@@ -2,34 +2,19 @@
 
 mod cross_entropy;
 mod elementwise;
+// LIBRARY ONLY
+mod nll;
+mod probabilities;
+mod reduction;
+// LIBRARY ONLY
+mod soft_targets;
 
 pub use cross_entropy::{CrossEntropyLoss, cross_entropy};
 pub use elementwise::{
-    BCEWithLogitsLoss, L1Loss, MSELoss, binary_cross_entropy_with_logits, l1_loss, mse_loss,
+    BCEWithLogitsLoss, L1Loss, MSELoss, SmoothL1Loss, binary_cross_entropy_with_logits, l1_loss,
+    mse_loss, smooth_l1_loss,
 };
-
-use crate::autograd::Tensor;
-
-/// How the losses of single elements become the result.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Reduction {
-    /// Their mean.
-    #[default]
-    Mean,
-    /// Their sum.
-    Sum,
-    /// All of them, unreduced.
-    None,
-}
-
-impl Reduction {
-    #[track_caller]
-    fn apply(self, losses: Tensor) -> Tensor {
-        match self {
-            Reduction::Mean => losses.mean(),
-            Reduction::Sum => losses.sum(),
-            Reduction::None => losses,
-        }
-    }
-}
+// LIBRARY ONLY
+pub use nll::{NLLLoss, nll_loss};
+pub use probabilities::{BCELoss, KLDivLoss, binary_cross_entropy, kl_div};
+pub use reduction::Reduction;
