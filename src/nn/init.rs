@@ -5,6 +5,7 @@
 
 use std::cell::Cell;
 
+pub use super::orthogonal::orthogonal;
 use crate::array::Array;
 
 thread_local! {

@@ -5,11 +5,17 @@ mod arithmetic;
 mod assign;
 mod constant;
 pub(super) mod conv;
+mod cumprod;
+mod diag;
+mod einsum;
 mod index;
 mod join;
 mod math;
 mod matmul;
 mod pool;
+// LIBRARY ONLY
+mod multinomial;
+mod random_like;
 mod reduce;
 mod softmax;
 mod standardize;
