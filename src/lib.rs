@@ -1,7 +1,7 @@
 //! A small deep-learning framework for the CPU, with PyTorch's numerics and checkpoints.
 //!
 //! Each module uses only those before it: [`mod@array`], [`autograd`], [`state`], [`nn`],
-//! [`optim`], [`data`], [`checkpoint`], [`models`], [`viz`], [`program`], [`train`]. Start with
+//! [`optim`], [`distributed`], [`data`], [`checkpoint`], [`models`], [`viz`], [`program`], [`train`]. Start with
 //! [`Tensor`] and [`nn::Module`].
 
 // LIBRARY ONLY: it comes first, for its macro.
@@ -12,6 +12,7 @@ pub mod array;
 pub mod autograd;
 pub mod checkpoint;
 pub mod data;
+pub mod distributed;
 #[doc(hidden)]
 pub mod exercise;
 pub mod files;

@@ -4,9 +4,11 @@
 mod pytorch;
 
 mod data;
+mod distributed;
 #[cfg(feature = "download")]
 mod download;
 mod elementwise;
+mod functions;
 mod graph;
 mod hooks;
 #[cfg(feature = "hub")]
