@@ -13,10 +13,11 @@ mod join;
 mod math;
 mod matmul;
 mod pool;
-// LIBRARY ONLY
-mod multinomial;
 mod random_like;
 mod reduce;
 mod softmax;
 mod standardize;
 mod view;
+
+// LIBRARY ONLY
+mod multinomial;

@@ -2,19 +2,22 @@
 
 mod cross_entropy;
 mod elementwise;
-// LIBRARY ONLY
-mod nll;
 mod probabilities;
 mod reduction;
-// LIBRARY ONLY
-mod soft_targets;
 
 pub use cross_entropy::{CrossEntropyLoss, cross_entropy};
 pub use elementwise::{
     BCEWithLogitsLoss, L1Loss, MSELoss, SmoothL1Loss, binary_cross_entropy_with_logits, l1_loss,
     mse_loss, smooth_l1_loss,
 };
-// LIBRARY ONLY
-pub use nll::{NLLLoss, nll_loss};
 pub use probabilities::{BCELoss, KLDivLoss, binary_cross_entropy, kl_div};
 pub use reduction::Reduction;
+
+// LIBRARY ONLY
+mod nll;
+
+// LIBRARY ONLY
+pub use nll::{NLLLoss, nll_loss};
+
+// LIBRARY ONLY
+mod soft_targets;
