@@ -2,7 +2,7 @@
 
 use super::parsed::Parsed;
 use super::{Need, Piece};
-use crate::source::{Function, Import, Item, Kind};
+use crate::source::{Function, Import, Item, Kind, tokens_of};
 
 /// A file of the giver's, and a file of the receiver's that has taken over some of its code.
 pub struct Route<'a> {
@@ -113,6 +113,9 @@ impl Route<'_> {
         }
 
         let source = self.giver.files[self.from].text;
+        if is_own && self.looks_provided(item, level) {
+            return None;
+        }
         let mut text = source[item.span.clone()].to_owned();
         // A method is defined once, so the other parts of a file that was split must see it.
         if let Kind::Function(function) = &item.kind
@@ -146,6 +149,23 @@ impl Route<'_> {
                 ..piece
             },
         })
+    }
+
+    /// Without the giver's record, this tells most of an older release's code from their own.
+    fn looks_provided(&self, item: &Item, level: &Level) -> bool {
+        if self.provided.is_none_or(|provided| !provided.files.is_empty()) {
+            return false;
+        }
+        let has_exercises = self.giver.files[self.from].exercises().next().is_some();
+        // As in `thread_local! { static POOL`, whose rest may have been edited since.
+        let start = |item: &Item| tokens_of(&item.key).into_iter().take(5).collect::<Vec<_>>();
+        match &item.name {
+            Some(name) => !has_exercises && self.receiver.has_name(name),
+            None if item.key.starts_with("impl") => false,
+            None => {
+                !has_exercises || level.receiver.iter().any(|other| start(other) == start(item))
+            }
+        }
     }
 
     fn is_exercise(&self, function: &Function) -> bool {

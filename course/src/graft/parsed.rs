@@ -1,11 +1,14 @@
 //! The parsed files under `src/`, in which things are found by name wherever they stand.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Mutex, PoisonError};
 
 use anyhow::{Context, Result, anyhow};
 
 use crate::source::{Function, Item, Kind, Source};
 use crate::tree::Tree;
+
+const FILES_REMEMBERED: usize = 2000;
 
 /// An exercise, and the file that holds it.
 #[derive(Clone, Copy)]
@@ -39,7 +42,7 @@ impl<'t> Parsed<'t> {
     pub fn new(tree: &'t Tree) -> Self {
         let mut parsed = Self::default();
         for path in tree.rust_files("src") {
-            let parse = |text| Source::parse_leniently(text).context(path.clone());
+            let parse = |text| parse(text).context(path.clone());
             match tree.text(&path).and_then(parse) {
                 Ok(source) => {
                     parsed.keys.extend(keys(&source));
@@ -115,6 +118,21 @@ impl<'t> Parsed<'t> {
         let best = self.files.iter().map(|(path, other)| (shared(other), path.as_str())).max();
         best.filter(|(count, _)| *count > 0).map(|(_, path)| path)
     }
+}
+
+/// Parses a file, unless it has been seen: most files are the same on each side, and in a whole class.
+fn parse(text: &str) -> Result<Source<'_>> {
+    static SEEN: Mutex<BTreeMap<String, Vec<Item>>> = Mutex::new(BTreeMap::new());
+    let mut seen = SEEN.lock().unwrap_or_else(PoisonError::into_inner);
+    if let Some(items) = seen.get(text) {
+        return Ok(Source { text, items: items.clone() });
+    }
+    let source = Source::parse_leniently(text)?;
+    if seen.len() == FILES_REMEMBERED {
+        seen.clear();
+    }
+    seen.insert(text.to_owned(), source.items.clone());
+    Ok(source)
 }
 
 fn keys<'a>(source: &'a Source) -> impl Iterator<Item = String> + 'a {
