@@ -50,9 +50,15 @@ impl Mark<'_> {
         self.outcome.as_ref().map(|outcome| &outcome.verdict)
     }
 
+    pub(super) fn has_failed(&self) -> bool {
+        matches!(self.verdict(), Some(Verdict::Failed(_)))
+    }
+
     /// The likely mistake, if the test failed and named one.
     pub(super) fn diagnosis(&self) -> Option<&str> {
-        let Some(Verdict::Failed(why)) = self.verdict() else { return None };
+        let (Some(Verdict::Failed(why)), None) = (self.verdict(), self.awaited) else {
+            return None;
+        };
         why.lines().find_map(|line| line.strip_prefix("  likely:")).map(str::trim)
     }
 
@@ -70,7 +76,12 @@ impl Mark<'_> {
     }
 
     fn output(&self) -> String {
-        self.outcome.as_ref().map_or("not run".to_owned(), Outcome::explain)
+        match self.awaited {
+            Some(other) => {
+                format!("waiting for `{other}`, which this test runs and which is failing")
+            }
+            None => self.outcome.as_ref().map_or("not run".to_owned(), Outcome::explain),
+        }
     }
 }
 
@@ -97,21 +108,21 @@ impl Grade<'_> {
 /// Each failure, the points of each exercise, and the total.
 pub fn in_full(week: &Week, grade: &Grade, with_private: bool) -> String {
     let is_shown = |mark: &&Mark| {
-        matches!(mark.verdict(), Some(Verdict::Failed(_))) && (with_private || !mark.private)
+        mark.has_failed() && mark.awaited.is_none() && (with_private || !mark.private)
     };
     let failure = |mark: &Mark| format!("---- {} FAILED ----\n{}\n", mark.title(), mark.output());
     let mut lines: Vec<String> = grade.marks.iter().filter(is_shown).map(failure).collect();
     for name in week.exercises.iter().map(|exercise| exercise.name.as_str()) {
         let (score, most) = grade.points(Some(name));
         let mut own = grade.marks.iter().filter(|mark| mark.test.exercise == Some(name));
-        let unwritten = own.find_map(|mark| match mark.verdict()? {
+        let state = own.find_map(|mark| match mark.verdict()? {
             Verdict::NotStarted { exercise, .. } if exercise == name => {
                 Some(" (not started)".to_owned())
             }
-            Verdict::NotStarted { exercise, .. } => Some(format!(" (needs {exercise})")),
-            _ => None,
+            Verdict::NotStarted { exercise, .. } => Some(format!(" (waiting for {exercise})")),
+            _ => mark.awaited.map(|other| format!(" (waiting for {other})")),
         });
-        lines.push(format!("{score:>4}/{most:<3} {name}{}", unwritten.unwrap_or_default()));
+        lines.push(format!("{score:>4}/{most:<3} {name}{}", state.unwrap_or_default()));
     }
     let (score, most) = grade.points(None);
     lines.extend(Some(grade.note.clone()).filter(|note| !note.is_empty()));

@@ -9,7 +9,7 @@ use std::{env, fs};
 use anyhow::{Context, Error, Result, bail};
 use forge_harness::runner::{Outcome, Runner, in_parallel};
 use forge_harness::syllabus::{Test, Week, account_for};
-use forge_harness::variant;
+use forge_harness::{Blame, variant};
 
 use super::cache::{Cache, Results};
 use super::{Args, Grade, Mark, Private, separately};
@@ -106,13 +106,27 @@ impl<'a> Grader<'a> {
         let mut marks = Vec::new();
         for suite in &self.suites {
             let graded = suite.tests.iter().filter(|test| test.exercise.is_some());
-            marks.extend(graded.map(|&test| Mark { test, private: suite.private, outcome: None }));
+            marks.extend(graded.map(|&test| Mark {
+                test,
+                private: suite.private,
+                outcome: None,
+                awaited: None,
+            }));
         }
         let mut grade =
             Grade { name, is_late, note: String::new(), marks, seconds: 0, is_remembered: false };
         match work {
             Ok(work) => self.mark(&work, &mut grade)?,
             Err(error) => grade.note = format!("{error:#}"),
+        }
+        if !self.args.separately {
+            let results =
+                grade.marks.iter().filter_map(|mark| Some((mark.test, mark.outcome.as_ref()?)));
+            let blame = Blame::new(&self.course.syllabus, results);
+            // What a private test runs is not known, so it keeps its own message.
+            for mark in grade.marks.iter_mut().filter(|mark| mark.has_failed() && !mark.private) {
+                mark.awaited = blame.awaited(&mark.test);
+            }
         }
         grade.seconds = started.elapsed().as_secs();
         Ok(grade)

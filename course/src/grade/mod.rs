@@ -78,6 +78,8 @@ struct Mark<'a> {
     private: bool,
     /// `None` if it did not run.
     outcome: Option<Outcome>,
+    /// The failing exercise that explains its failure, if that is not its own.
+    awaited: Option<&'a str>,
 }
 
 pub fn run(root: &Path, args: &Args) -> Result<()> {

@@ -113,7 +113,9 @@ impl Route<'_> {
         }
 
         let source = self.giver.files[self.from].text;
-        if is_own && self.looks_provided(item, level) {
+        // A call of `new` is no reason to bring back a provided `new` that has since been removed.
+        let is_common = item.name.as_ref().is_some_and(|name| self.receiver.has_name(name));
+        if (is_own && self.looks_provided(item, level)) || (!is_own && is_method && is_common) {
             return None;
         }
         let mut text = source[item.span.clone()].to_owned();
@@ -139,6 +141,7 @@ impl Route<'_> {
                     && !self.receiver.has_name(word)
             });
         let mut piece = self.piece(&text, item.name.as_deref().or(for_own_type), at);
+        piece.is_new = self.provided.is_none() && !is_common;
         piece.origin.1 = source[item.span.clone()].to_owned();
         Some(match (&item.name, for_own_type) {
             (None, Some(_)) => Piece { is_own, ..piece },

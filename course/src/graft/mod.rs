@@ -54,6 +54,8 @@ struct Piece {
     need: Need,
     /// Whether it is a helper that the giver wrote.
     is_own: bool,
+    /// Whether it is provided code that the receiver has yet to get.
+    is_new: bool,
     /// The giver's file and text. If that file was split, several pieces have the same origin.
     origin: (String, String),
     /// Whether only one piece with its origin may be taken.
@@ -63,7 +65,17 @@ struct Piece {
 impl Piece {
     fn new(path: &str, at: Range<usize>, text: String, need: Need) -> Self {
         let (path, origin) = (path.to_owned(), (path.to_owned(), text.clone()));
-        Self { path, at, text, name: None, need, is_own: false, origin, is_unique: false }
+        Self {
+            path,
+            at,
+            text,
+            name: None,
+            need,
+            is_own: false,
+            is_new: false,
+            origin,
+            is_unique: false,
+        }
     }
 }
 
@@ -116,6 +128,7 @@ impl Graft<'_> {
                 pieces.push(Piece {
                     name: stem.rsplit('/').next().map(str::to_owned),
                     is_own: provided.is_some(),
+                    is_new: provided.is_none(),
                     ..Piece::new(path, 0..0, source.text.to_owned(), Need::IfNamed)
                 });
             }
@@ -158,7 +171,7 @@ impl Graft<'_> {
             };
             // Outdated provided code is brought back only for the file that names it.
             let from_afar = |piece: &Piece| {
-                let is_reachable = piece.is_own || self.provided.is_none() || piece.is_unique;
+                let is_reachable = piece.is_own || piece.is_new;
                 let is_wanted = (is_reachable && is_named(piece, &all_words))
                     || (piece.is_own && self.all_helpers);
                 is_wanted && !origins.contains(&piece.origin)

@@ -260,3 +260,13 @@ fn the_real_course_fits_classroom_50() {
     succeeds(tool(root).args(["bundle", "--week", "9", "--format", "classroom50"]).arg(&zip));
     assert!(fs::metadata(zip).unwrap().len() <= 10_485_760);
 }
+
+#[test]
+fn an_exercise_that_runs_a_wrong_one_gets_no_advice() {
+    let scene = Scene::new();
+    let dir =
+        scene.student("ada", 1, &[("total", "27.0 * values.len() as f64 / 3.0"), ("mean", MEAN)]);
+    let text = succeeds(tool(&scene.course).args(["grade", "--week", "1"]).arg(dir));
+    assert_has(&text, &["total_adds FAILED", "0/4   mean (waiting for total)"]);
+    assert!(!text.contains("divide by the count"), "{text}");
+}
