@@ -2,7 +2,7 @@
 """Times forge and PyTorch on the same workloads, in turns, and prints the table.
 
 Exits with status 1 if a workload misses its target. Run it while the machine is otherwise idle.
-With --published it times distilgpt2 and BERT against transformers, and downloads them if need be.
+With --published it times distilgpt2, BERT and SmolLM2 against transformers, and downloads them if need be.
 With --sweep it times single layers of many shapes, none of which should fall far behind.
 With --memory it measures forge alone: peak memory, and how cost grows with batch and depth.
 """
@@ -41,7 +41,9 @@ SWEEP = [
     # batch, heads, time, width
     *"attention-64-4-16-16 attention-8-12-197-64 attention-1-1-4096-32 attention-2-4-512-128".split(),
 ]
-PUBLISHED = {"generate": 1.0, "tag": 1.0}
+PUBLISHED = {"generate": 1.0, "tag": 1.0, "chat": 1.8, "chat_int8": 1.5}
+# These are compared with another of forge's own workloads, not with PyTorch.
+OWN_BASELINES = {"chat_int8": "chat"}
 MEGABYTES = {"mlp": 300, "cnn": 450, "gpt": 150, "tiny": 30}
 # These would not fit if attention kept its scores.
 LONG_CONTEXT_MEGABYTES = {"attention": 150, "attention_masked": 150, "gpt_long": 400}
@@ -76,7 +78,9 @@ def waiting(command: list[str]) -> Iterator[Timer]:
         yield median_ms
 
 
-def fastest(torch: Timer, name: str) -> float:
+def baseline(forge: Timer, torch: Timer, name: str) -> float:
+    if name in OWN_BASELINES:
+        return forge(OWN_BASELINES[name])
     other = SET_UPS.get(name.split("-")[0])
     return min(torch(name), torch(f"{name}:{other}")) if other else torch(name)
 
@@ -86,7 +90,7 @@ def compare(forge: Timer, torch: Timer, targets: dict[str, float], threads: int,
     print("|---|---|---|---|---|")
     met = True
     for name, wanted in targets.items():
-        turns = [(fastest(torch, name), forge(name)) for _ in range(rounds)]
+        turns = [(baseline(forge, torch, name), forge(name)) for _ in range(rounds)]
         theirs, ours = (statistics.median(times) for times in zip(*turns, strict=True))
         # A shared machine changes pace, so each turn is compared with the one beside it.
         speed_up = statistics.median(torch_ms / forge_ms for torch_ms, forge_ms in turns)

@@ -13,7 +13,7 @@ use crate::kernel::simd::vectorized;
 const BLOCK: usize = 2048;
 
 /// `f(x)` for each element, after converting `x` to `A`.
-pub(crate) fn map<A: Element, Out: Element>(x: &Array, f: impl Fn(A) -> Out + Sync) -> Array {
+pub(super) fn map<A: Element, Out: Element>(x: &Array, f: impl Fn(A) -> Out + Sync) -> Array {
     apply("map", [x], &|[x], out: &mut [Out]| {
         vectorized! {
             for (out, &x) in out.iter_mut().zip(x) {
@@ -72,7 +72,7 @@ pub(super) fn build<T: Element>(shape: &[usize], fill: &(dyn Fn(usize, &mut [T])
 type BlockRule<'a, A, Out, const N: usize> = dyn Fn([&[A]; N], &mut [Out]) + Sync + 'a;
 
 #[track_caller]
-fn apply<A: Element, Out: Element, const N: usize>(
+pub(crate) fn apply<A: Element, Out: Element, const N: usize>(
     op: &str,
     arrays: [&Array; N],
     rule: &BlockRule<A, Out, N>,

@@ -261,7 +261,7 @@ impl Problem {
 
     /// The queries of a block. Under a causal mask, a taller one would compute more hidden scores.
     fn block(&self) -> usize {
-        if self.first_position.is_some() { (self.keys / 6).clamp(36, 96) / 12 * 12 } else { 96 }
+        if self.first_position.is_some() { (self.keys / 6).clamp(32, 96) / 16 * 16 } else { 96 }
     }
 
     fn heads(&self) -> usize {

@@ -31,7 +31,7 @@ pub(crate) use layer_norm::layer_norm;
 pub(crate) use layout::{Forms, contiguous, copy, elementwise, sum};
 pub(crate) use linear::linear;
 pub(crate) use lstm::lstm;
-pub(crate) use pointwise::{gelu_tanh, leaky_relu, relu, silu};
+pub(crate) use pointwise::{gelu, gelu_tanh, leaky_relu, relu, silu};
 pub(crate) use pool::{avg_pool2d, global_avg_pool2d, max_pool2d};
 
 use crate::kernel::settings::{self, Kernels};

@@ -1,10 +1,13 @@
 //! Activations with one pass forward and one backward.
 
+use std::f32::consts::FRAC_1_SQRT_2;
+
 use super::op::{all_f32, fused};
 use crate::array::activation::{GELU_CUBIC, NORMAL_PEAK};
-use crate::array::elementwise::{map, zip};
+use crate::array::elementwise::{apply, zip};
 use crate::autograd::{Keep, Tensor, is_grad_enabled};
-use crate::kernel::math::exp;
+use crate::kernel::math::{erfc, exp};
+use crate::kernel::vector::{compiled_for, with_vector};
 
 #[track_caller]
 pub(crate) fn relu(x: &Tensor) -> Option<Tensor> {
@@ -41,6 +44,23 @@ pub(crate) fn silu(x: &Tensor) -> Option<Tensor> {
             let s = sigmoid(x);
             s * (1.0 + x * (1.0 - s))
         },
+    )
+}
+
+#[track_caller]
+pub(crate) fn gelu(x: &Tensor) -> Option<Tensor> {
+    #[inline(always)]
+    fn normal_cdf(x: f32) -> f32 {
+        0.5 * erfc(x * -FRAC_1_SQRT_2)
+    }
+    pointwise(
+        "gelu",
+        x,
+        Tensor::gelu,
+        #[inline(always)]
+        |x| x * normal_cdf(x),
+        #[inline(always)]
+        |x| normal_cdf(x) + x * NORMAL_PEAK as f32 * exp(-0.5 * x * x),
     )
 }
 
@@ -84,20 +104,23 @@ fn pointwise(
     if !all_f32([x]) {
         return None;
     }
+    let y = apply(name, [&x.value()], &|[x], out: &mut [f32]| {
+        with_vector!(V => compiled_for!(V => for (out, &x) in out.iter_mut().zip(x) {
+            *out = value(x);
+        }));
+    });
     Some(fused(
         name,
-        map(&x.value(), value),
+        y,
         [x],
         Keep::Inputs,
         move |[x]| plain(x),
         move |grad, ctx| {
-            [Some(zip(
-                name,
-                &ctx.input(0).value(),
-                &grad,
-                #[inline(always)]
-                |x, grad: f32| grad * slope(x),
-            ))]
+            [Some(apply(name, [&ctx.input(0).value(), &grad], &|[x, grad], out: &mut [f32]| {
+                with_vector!(V => compiled_for!(V => for ((out, &x), grad) in out.iter_mut().zip(x).zip(grad) {
+                    *out = grad * slope(x);
+                }));
+            }))]
         },
     ))
 }

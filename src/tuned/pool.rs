@@ -1,5 +1,7 @@
 //! Pooling of images that have their channels last already, as a convolution leaves them.
 
+use std::hint::select_unpredictable;
+
 use super::conv::taps::Taps;
 use super::conv::{conv2d, conv2d_input_grad};
 use super::layout::{as_channels_last, channels_last, from_channels_last};
@@ -9,14 +11,11 @@ use crate::autograd::{Keep, Tensor, Window};
 use crate::kernel::buffer::Buffer;
 use crate::kernel::conv::Conv;
 use crate::kernel::parallel;
-use crate::kernel::simd::vectorized;
 use crate::kernel::unfold::Axis;
-
-/// The channels are worked on in groups of this many, which stay in registers.
-const GROUP: usize = 8;
+use crate::kernel::vector::{compiled_for, with_vector};
 
 fn covered(images: &Tensor) -> Option<Array> {
-    let fits = all_f32([images]) && images.ndim() == 4 && images.size(1) >= GROUP;
+    let fits = all_f32([images]) && images.ndim() == 4 && images.size(1) >= 8;
     fits.then(|| as_channels_last(&images.value()))?
 }
 
@@ -38,12 +37,6 @@ pub(crate) fn max_pool2d(images: &Tensor, window: Window, [y, x]: [Axis; 2]) -> 
     }))
 }
 
-/// Where each group of channels starts. The last may overlap the one before.
-#[inline(always)]
-fn groups(channels: usize) -> impl Iterator<Item = usize> {
-    (0..channels).step_by(GROUP).map(move |c| c.min(channels - GROUP))
-}
-
 /// The largest value of each window, and the tap that read it.
 fn maxima(
     pixels: &[f32],
@@ -59,25 +52,25 @@ fn maxima(
     parallel::for_each_part(parts, &|task, (largest, winners)| {
         let windows = reads.reads(task * per_task..task * per_task + largest.len() / channels);
         let results = largest.chunks_exact_mut(channels).zip(winners.chunks_exact_mut(channels));
-        vectorized!(for ((class, first), (largest, winners)) in windows.zip(results) {
+        with_vector!(V => compiled_for!(V => for ((class, first), (largest, winners)) in windows.zip(results) {
             let taps = &reads.classes[class];
-            for c in groups(channels) {
-                let mut best = [f32::NEG_INFINITY; GROUP];
-                let mut winner = [taps.first().map_or(0, |tap| tap.index as u32); GROUP];
-                for tap in taps {
-                    let x = &pixels[(first + tap.offset) * channels + c..][..GROUP];
-                    for i in 0..GROUP {
-                        let wins = (x[i] > best[i]) | x[i].is_nan();
-                        best[i] = if wins { x[i] } else { best[i] };
-                        winner[i] = if wins { tap.index as u32 } else { winner[i] };
-                    }
-                }
-                largest[c..][..GROUP].copy_from_slice(&best);
-                winners[c..][..GROUP].copy_from_slice(&winner);
+            largest.fill(f32::NEG_INFINITY);
+            winners.fill(taps.first().map_or(0, |tap| tap.index as u32));
+            for tap in taps {
+                keep_larger(&pixels[(first + tap.offset) * channels..], tap.index as u32, largest, winners);
             }
-        });
+        }));
     });
     (largest, winners)
+}
+
+#[inline(always)]
+fn keep_larger(pixel: &[f32], tap: u32, largest: &mut [f32], winners: &mut [u32]) {
+    for ((best, winner), &x) in largest.iter_mut().zip(winners).zip(pixel) {
+        let wins = (x > *best) | x.is_nan();
+        (*best, *winner) =
+            (select_unpredictable(wins, x, *best), select_unpredictable(wins, tap, *winner));
+    }
 }
 
 /// Each pixel sums the gradients of the windows that it won.
@@ -94,27 +87,23 @@ fn to_winners(
         parallel::rows_per_task(channels) * channels,
         &|start, out| {
             let pixels = reads.reads(start / channels..(start + out.len()) / channels);
-            vectorized!(for ((class, first), out) in pixels.zip(out.chunks_exact_mut(channels)) {
-                for c in groups(channels) {
-                    let mut sums = [0.0; GROUP];
-                    for tap in &reads.classes[class] {
-                        let window = (first + tap.offset) * channels + c;
-                        let (grads, winners) =
-                            (&grads[window..][..GROUP], &winners[window..][..GROUP]);
-                        for i in 0..GROUP {
-                            sums[i] += std::hint::select_unpredictable(
-                                winners[i] == tap.index as u32,
-                                grads[i],
-                                0.0,
-                            );
-                        }
-                    }
-                    out[c..][..GROUP].copy_from_slice(&sums);
+            with_vector!(V => compiled_for!(V => for ((class, first), out) in pixels.zip(out.chunks_exact_mut(channels)) {
+                out.fill(0.0);
+                for tap in &reads.classes[class] {
+                    let window = (first + tap.offset) * channels;
+                    add_if_won(&grads[window..], &winners[window..], tap.index as u32, out);
                 }
-            });
+            }));
         },
     );
     out
+}
+
+#[inline(always)]
+fn add_if_won(grads: &[f32], winners: &[u32], tap: u32, sums: &mut [f32]) {
+    for ((sum, &grad), &winner) in sums.iter_mut().zip(grads).zip(winners) {
+        *sum += select_unpredictable(winner == tap, grad, 0.0);
+    }
 }
 
 /// A depthwise convolution whose weights are all the same.

@@ -69,7 +69,9 @@ fn linear() {
 #[test]
 fn activations() {
     let extremes = Array::from(vec![0.0f32, -0.0, 1e-30, 30.0, -30.0, 200.0, -200.0, f32::NAN]);
-    for op in [Tensor::relu, Tensor::silu, Tensor::gelu_tanh, |x: &Tensor| x.leaky_relu(0.2)] {
+    for op in [Tensor::relu, Tensor::silu, Tensor::gelu, Tensor::gelu_tanh, |x: &Tensor| {
+        x.leaky_relu(0.2)
+    }] {
         agree(&[channels_last([2, 9, 5, 3])], true, |x| op(&x[0]));
         agree(std::slice::from_ref(&extremes), false, |x| op(&x[0]));
     }

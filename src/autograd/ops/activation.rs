@@ -90,6 +90,7 @@ impl Tensor {
     /// `x Φ(x)`, where `Φ` is the standard normal distribution function.
     #[track_caller]
     pub fn gelu(&self) -> Tensor {
+        tuned!(gelu(self));
         // dy/dx = Φ(x) + x φ(x)
         Tensor::from_op("gelu", self.value().gelu(), [self], Keep::Inputs, |grad, ctx| {
             let x = ctx.input(0);

@@ -62,16 +62,20 @@ pub(super) fn product<V: Vector>(
 /// Copies a column-major band, whose far-apart columns would evict each other from the cache.
 fn pack_strips<'a, V: Vector>(band: Matrix<f32>, strips: &'a mut [f32]) -> &'a [f32] {
     let lines = strips.as_chunks_mut::<STRIP>().0;
+    let count = band.rows.div_ceil(TILE_ROWS);
     compiled_for!(V => for p in 0..band.cols {
         let column = &band.data[p * band.col_stride..];
         for ahead in [0, 16, 32, 47] {
             prefetch(column.as_ptr().wrapping_add(band.col_stride.wrapping_mul(8).wrapping_add(ahead)));
         }
-        for strip in 0..band.rows.div_ceil(TILE_ROWS) {
-            let (from, to) = (&column[strip * TILE_ROWS..], &mut lines[strip * band.cols + p]);
-            match from.first_chunk() {
-                Some(whole) => *to = *whole,
-                None => to[..from.len()].copy_from_slice(from),
+        // Each copy takes two values too many, which is quicker than taking six.
+        if let Some(column) = column.first_chunk::<{ BAND + STRIP - TILE_ROWS }>() {
+            for strip in 0..BAND / TILE_ROWS {
+                lines[strip * band.cols + p].copy_from_slice(&column[strip * TILE_ROWS..][..STRIP]);
+            }
+        } else {
+            for (strip, values) in column.chunks(TILE_ROWS).take(count).enumerate() {
+                lines[strip * band.cols + p][..values.len()].copy_from_slice(values);
             }
         }
     });

@@ -69,8 +69,8 @@ fn split<T: Gemm>(
     if threads == 1 {
         return routine(a, b, bias, c, write);
     }
-    parallel::for_each_part(c.into_blocks(block_size(m, n, threads)).into_iter(), &|_,
-                                                                                    (
+    parallel::for_each_part(c.into_blocks(block_size(&a, n, threads)).into_iter(), &|_,
+                                                                                     (
         [i, j],
         c,
     )| {
@@ -84,9 +84,11 @@ fn split<T: Gemm>(
 ///
 /// Each task packs its own columns of `b` and reads its own rows of `a`, so the longer side is cut.
 /// A long one is cut finer, which costs little and lets a fast thread make up for a slow one.
-fn block_size(m: usize, n: usize, threads: usize) -> [usize; 2] {
+fn block_size<T>(a: &Matrix<T>, n: usize, threads: usize) -> [usize; 2] {
+    // A column-major `a` is packed too, and that is the slower copy.
+    let (m, weight) = (a.rows, if a.col_stride == 1 { 1 } else { 4 });
     let parts = |len: usize, enough: usize| (len / enough / threads).max(1) * threads;
-    if m > n {
+    if m * weight > n && m >= 2 * tile::TILE_ROWS.min(n) {
         [m.div_ceil(parts(m, 512)).next_multiple_of(tile::TILE_ROWS), n]
     } else {
         let width = n.div_ceil(parts(n, 256));

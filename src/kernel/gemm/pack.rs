@@ -70,12 +70,21 @@ impl<'a, V: Vector> Panels<'a, V> {
 }
 
 fn copy_rows<V: Vector>(from: Matrix<f32>, panel: &mut [f32], width: usize) {
-    compiled_for!(V => for (p, line) in panel.chunks_exact_mut(width).enumerate() {
-        let row = &from.data[p * from.row_stride..][..from.cols];
-        for (values, to) in row.chunks(V::LANES).zip(line.chunks_exact_mut(V::LANES)) {
-            prefetch(values.as_ptr().wrapping_add(from.row_stride.wrapping_mul(8)));
-            V::load(values).store(to);
+    #[inline(always)]
+    fn copy<V: Vector>(from: Matrix<f32>, cols: usize, panel: &mut [f32], width: usize) {
+        for (p, line) in panel.chunks_exact_mut(width).enumerate() {
+            let row = &from.data[p * from.row_stride..][..cols];
+            for j in 0..width / V::LANES {
+                let values = &row[j * V::LANES..];
+                prefetch(values.as_ptr().wrapping_add(from.row_stride.wrapping_mul(8)));
+                V::load(values).store(&mut line[j * V::LANES..]);
+            }
         }
+    }
+    // With constant sizes, the copy of a whole panel has no tests in it.
+    compiled_for!(V => match from.cols == Panels::<V>::WIDTH {
+        true => copy::<V>(from, Panels::<V>::WIDTH, panel, Panels::<V>::WIDTH),
+        false => copy::<V>(from, from.cols, panel, width),
     });
 }
 
@@ -84,18 +93,34 @@ fn copy_rows<V: Vector>(from: Matrix<f32>, panel: &mut [f32], width: usize) {
 pub(crate) fn transpose<V: Vector>(from: Matrix<f32>, mut put: impl FnMut(usize, usize, V)) {
     compiled_for!(V => for top in (0..from.rows).step_by(V::LANES) {
         for left in (0..from.cols).step_by(V::LANES) {
-            let (rows, cols) = (V::LANES.min(from.rows - top), V::LANES.min(from.cols - left));
-            let corner = &from.data[top * from.row_stride + left..];
-            let mut square = [V::splat(0.0); MAX_LANES];
-            for (i, vector) in square[..rows].iter_mut().enumerate() {
-                let row = &corner[i * from.row_stride..][..cols];
-                prefetch(row.as_ptr().wrapping_add(48));
-                *vector = V::load(row);
-            }
-            V::transpose(&mut square);
-            for (i, &vector) in square[..cols].iter().enumerate() {
-                put(left + i, top, vector);
+            let shape = [V::LANES.min(from.rows - top), V::LANES.min(from.cols - left)];
+            // With constant sizes, a whole square stays in registers.
+            match shape == [V::LANES; 2] {
+                true => transpose_square(from, [top, left], [V::LANES; 2], &mut put),
+                false => transpose_square(from, [top, left], shape, &mut put),
             }
         }
     });
+}
+
+#[inline(always)]
+fn transpose_square<V: Vector>(
+    from: Matrix<f32>,
+    [top, left]: [usize; 2],
+    [rows, cols]: [usize; 2],
+    put: &mut impl FnMut(usize, usize, V),
+) {
+    assert!(from.col_stride == 1 && top + rows <= from.rows && left + cols <= from.cols);
+    let mut square = [V::splat(0.0); MAX_LANES];
+    for (i, vector) in square[..rows].iter_mut().enumerate() {
+        let start = (top + i) * from.row_stride + left;
+        // SAFETY: these are elements of `from`, all of which lie inside its data.
+        let row = unsafe { from.data.get_unchecked(start..start + cols) };
+        prefetch(row.as_ptr().wrapping_add(48));
+        *vector = V::load(row);
+    }
+    V::transpose(&mut square);
+    for (i, &vector) in square[..cols].iter().enumerate() {
+        put(left + i, top, vector);
+    }
 }

@@ -44,6 +44,8 @@ impl Vector for Avx2 {
         Self(unsafe {
             match from.len() {
                 8.. => _mm256_loadu_ps(from.as_ptr()),
+                // An empty slice may point nowhere, and a masked load from there is very slow.
+                0 => _mm256_setzero_ps(),
                 len => _mm256_maskload_ps(from.as_ptr(), first_lanes(len)),
             }
         })

@@ -41,6 +41,8 @@ impl Vector for Avx512 {
         Self(unsafe {
             match from.len() {
                 16.. => _mm512_loadu_ps(from.as_ptr()),
+                // An empty slice may point nowhere, and a masked load from there is very slow.
+                0 => _mm512_setzero_ps(),
                 len => _mm512_maskz_loadu_ps(first_lanes(len), from.as_ptr()),
             }
         })
