@@ -23,23 +23,54 @@ from scripts.builds import executable
 HERE = Path(__file__).resolve().parent
 # How many times faster than PyTorch each workload must be on several threads.
 SPEED_UP = {
-    **{"mlp": 1.8, "cnn": 1.5, "gpt": 1.5, "tiny": 5.6, "matmul": 0.9},
-    **{"resnet": 1.0, "resnet_eval": 1.0, "mobile": 1.0, "dcgan": 1.0},
-    **{"gpt_large": 1.3, "attention": 1.2, "lstm": 0.8},
+    "mlp": 1.8,
+    "cnn": 1.5,
+    "gpt": 1.5,
+    "tiny": 5.6,
+    "matmul": 0.9,
+    "resnet": 1.0,
+    "resnet_eval": 1.0,
+    "mobile": 1.0,
+    "dcgan": 1.0,
+    "gpt_large": 1.3,
+    "attention": 1.2,
+    "lstm": 0.8,
 }
 # Another ordinary way to run a workload in Python. The faster of the two counts.
 SET_UPS = dict.fromkeys(["resnet", "resnet_eval", "mobile", "dcgan", "conv"], "channels_last") | {"matmul": "numpy"}
 SWEEP = [
     # batch, input channels, output channels, map size, kernel, stride, groups
-    *"conv-1-3-64-224-7-2-1 conv-64-3-16-32-3-1-1 conv-128-1-6-28-5-1-1 conv-8-64-3-64-3-1-1".split(),
-    *"conv-1-64-64-56-3-1-1 conv-32-16-16-32-3-1-1 conv-4-24-40-45-3-1-1 conv-16-128-128-14-3-1-1".split(),
-    *"conv-1-512-512-7-3-1-1 conv-64-512-512-2-3-1-1 conv-16-256-256-7-3-1-1 conv-16-64-128-28-3-2-1".split(),
-    *"conv-8-256-64-28-1-1-1 conv-1-1024-2048-14-1-2-1 conv-32-16-96-32-1-1-1 conv-8-48-48-20-5-1-1".split(),
-    *"conv-16-144-144-28-3-2-144 conv-1-32-32-112-3-1-32 conv-16-480-480-7-5-1-480 conv-8-128-128-28-3-1-32".split(),
+    "conv-1-3-64-224-7-2-1",
+    "conv-64-3-16-32-3-1-1",
+    "conv-128-1-6-28-5-1-1",
+    "conv-8-64-3-64-3-1-1",
+    "conv-1-64-64-56-3-1-1",
+    "conv-32-16-16-32-3-1-1",
+    "conv-4-24-40-45-3-1-1",
+    "conv-16-128-128-14-3-1-1",
+    "conv-1-512-512-7-3-1-1",
+    "conv-64-512-512-2-3-1-1",
+    "conv-16-256-256-7-3-1-1",
+    "conv-16-64-128-28-3-2-1",
+    "conv-8-256-64-28-1-1-1",
+    "conv-1-1024-2048-14-1-2-1",
+    "conv-32-16-96-32-1-1-1",
+    "conv-8-48-48-20-5-1-1",
+    "conv-16-144-144-28-3-2-144",
+    "conv-1-32-32-112-3-1-32",
+    "conv-16-480-480-7-5-1-480",
+    "conv-8-128-128-28-3-1-32",
     # rows, inputs, outputs
-    *"linear-1-2048-2048 linear-8-1024-4096 linear-100-300-10 linear-4096-64-64 linear-500-770-1030".split(),
+    "linear-1-2048-2048",
+    "linear-8-1024-4096",
+    "linear-100-300-10",
+    "linear-4096-64-64",
+    "linear-500-770-1030",
     # batch, heads, time, width
-    *"attention-64-4-16-16 attention-8-12-197-64 attention-1-1-4096-32 attention-2-4-512-128".split(),
+    "attention-64-4-16-16",
+    "attention-8-12-197-64",
+    "attention-1-1-4096-32",
+    "attention-2-4-512-128",
 ]
 PUBLISHED = {"generate": 1.0, "tag": 1.0, "chat": 1.8, "chat_int8": 1.5}
 # These are compared with another of forge's own workloads, not with PyTorch.

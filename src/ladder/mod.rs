@@ -1,7 +1,7 @@
 //! Week 9's ladder: plain kernels made faster, one idea at a time.
 //!
-//! The rest of forge does not call these. They are for study: `cargo run --release --example
-//! ladder` times them. For real work use [`Array`](crate::Array).
+//! They are for study: `cargo run --release --example ladder` times them, and with
+//! `FORGE_KERNELS=ladder` set, every `f32` product runs on them. For real work use [`Array`](crate::Array).
 //!
 //! ```
 //! use forge::ladder::{Matrix, matmul_by_row};
