@@ -1,5 +1,7 @@
 //! Week 1: arrays.
 
+#[path = "week1/hard.rs"]
+mod hard;
 #[path = "week1/idx.rs"]
 mod idx;
 #[path = "week1/reductions.rs"]
@@ -93,4 +95,19 @@ suite!(
     idx::header_gives_the_type_and_the_length,
     idx::header_faults_are_told_apart,
     nearest_mean_classifier,
+    hard::strides_of_any_shape,
+    hard::get_follows_any_layout,
+    hard::permute_takes_any_layout,
+    hard::slice_takes_any_layout,
+    hard::expand_takes_any_layout,
+    hard::contiguous_judges_any_layout,
+    hard::reshape_takes_any_layout,
+    hard::infer_shape_finds_any_size,
+    hard::any_shapes_broadcast,
+    hard::every_value_counts_once_in_a_sum,
+    hard::columns_of_any_size_are_summed,
+    hard::means_over_any_dims,
+    hard::argmax_of_any_row,
+    hard::matmul_of_any_sizes,
+    hard::any_header_is_read_or_refused,
 );

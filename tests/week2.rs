@@ -1,11 +1,17 @@
 //! Week 2: autograd.
 
+#[path = "week2/accumulate.rs"]
+mod accumulate;
 #[path = "week2/gradcheck.rs"]
 mod gradcheck;
 #[path = "week2/graph.rs"]
 mod graph;
+#[path = "week2/hard.rs"]
+mod hard;
 #[path = "week2/mode.rs"]
 mod mode;
+#[path = "week2/order.rs"]
+mod order;
 #[path = "week2/pointwise.rs"]
 mod pointwise;
 #[path = "week2/shapes.rs"]
@@ -73,12 +79,7 @@ suite!(
     mode::no_grad_nests,
     mode::no_grad_survives_a_panic,
     graph::backward_follows_a_chain,
-    graph::a_node_waits_for_all_its_uses,
     graph::each_rule_runs_once_in_any_graph,
-    graph::a_long_chain_needs_no_recursion,
-    graph::many_paths_take_no_longer,
-    graph::contributions_add_up,
-    graph::contributions_are_not_changed,
     graph::the_seed_reaches_every_leaf,
     graph::only_leaves_keep_gradients,
     graph::nodes_without_a_gradient_are_skipped,
@@ -111,4 +112,26 @@ suite!(
     gradcheck::gradcheck_finds_the_wrong_derivative,
     gradcheck::differences_are_central,
     gated_classifier_learns,
+    order::the_order_follows_a_tree,
+    order::a_node_waits_for_all_its_uses,
+    order::any_graph_is_put_in_order,
+    order::a_long_chain_needs_no_recursion,
+    order::many_paths_take_no_longer,
+    order::ordering_costs_what_the_graph_does,
+    accumulate::contributions_add_up,
+    accumulate::contributions_are_not_changed,
+    graph::a_node_gathers_all_its_uses,
+    graph::a_pass_costs_what_its_graph_does,
+    hard::any_broadcast_is_undone,
+    hard::sub_takes_any_shapes_and_scales,
+    hard::mul_takes_any_shapes_and_scales,
+    hard::div_takes_any_shapes_and_scales,
+    hard::relu_takes_any_shapes_and_scales,
+    hard::sigmoid_takes_any_shapes_and_scales,
+    hard::tanh_takes_any_shapes_and_scales,
+    hard::sums_of_any_shape_have_gradients,
+    hard::permutations_of_any_shape_are_undone,
+    hard::matmul_takes_any_sizes,
+    hard::any_number_of_winners_share,
+    hard::gather_takes_any_index,
 );

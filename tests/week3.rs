@@ -1,5 +1,7 @@
 //! Week 3: modules.
 
+#[path = "week3/hard.rs"]
+mod hard;
 #[path = "week3/layers.rs"]
 mod layers;
 #[path = "week3/loader.rs"]
@@ -7,6 +9,8 @@ mod loader;
 #[path = "week3/state.rs"]
 mod state;
 mod support;
+#[path = "week3/trees.rs"]
+mod trees;
 #[path = "week3/walk.rs"]
 mod walk;
 
@@ -140,4 +144,20 @@ suite!(
     loader::each_epoch_has_a_new_order,
     loader::shuffling_covers_the_whole_dataset,
     network_learns_and_is_restored,
+    hard::layers_of_any_size_start_in_range,
+    hard::linear_takes_any_sizes,
+    hard::running_statistics_take_any_momentum,
+    hard::any_batch_is_standardised,
+    hard::dropout_keeps_any_shape_and_dtype,
+    hard::a_batch_takes_any_rows,
+    hard::any_loader_knows_its_length,
+    hard::any_epoch_has_its_batches,
+    trees::any_tree_is_walked,
+    trees::any_tree_lists_its_parameters,
+    trees::any_tree_takes_a_mode,
+    trees::any_tree_has_a_state_dict,
+    trees::any_tree_is_overwritten,
+    trees::any_differences_are_listed,
+    trees::any_tree_loads_all_or_nothing,
+    layers::training_updates_the_running_statistics,
 );

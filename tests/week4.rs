@@ -2,6 +2,8 @@
 
 #[path = "support/from_pytorch.rs"]
 mod from_pytorch;
+#[path = "week4/hard.rs"]
+mod hard;
 #[path = "week4/loops.rs"]
 mod loops;
 #[path = "week4/loss.rs"]
@@ -14,6 +16,7 @@ mod optimizers;
 mod softmax;
 #[path = "week4/step_size.rs"]
 mod step_size;
+mod support;
 
 use from_pytorch::Case;
 
@@ -60,4 +63,16 @@ forge_harness::suite!(
     loops::evaluation_changes_nothing,
     networks::adam_learns_a_checkerboard,
     networks::clipped_sgd_fits_probabilities,
+    hard::softmax_takes_any_row,
+    hard::log_softmax_takes_any_row,
+    hard::softmax_gradient_in_any_shape,
+    hard::log_softmax_gradient_in_any_shape,
+    hard::losses_take_any_sizes,
+    hard::mean_loss_takes_any_mask,
+    hard::sgd_takes_any_settings,
+    hard::adam_takes_any_settings,
+    hard::cosine_takes_any_length,
+    hard::clipping_takes_any_gradients,
+    hard::an_epoch_takes_any_batches,
+    hard::evaluation_takes_any_batches,
 );

@@ -2,12 +2,15 @@
 
 #[path = "week5/growing.rs"]
 mod growing;
+#[path = "week5/hard.rs"]
+mod hard;
 #[path = "week5/optimizer.rs"]
 mod optimizer;
 #[path = "week5/pickle.rs"]
 mod pickle;
 #[path = "week5/runs.rs"]
 mod runs;
+mod support;
 #[path = "week5/views.rs"]
 mod views;
 #[path = "week5/zip.rs"]
@@ -42,4 +45,16 @@ forge_harness::suite!(
     growing::new_ids_clash_with_no_old_ones,
     runs::a_saved_run_resumes_exactly,
     runs::a_grown_run_keeps_its_moments,
+    hard::padding_fits_any_position,
+    hard::any_entry_is_aligned,
+    hard::any_entry_has_a_central_record,
+    hard::the_end_record_holds_any_numbers,
+    hard::every_edge_of_the_integers_is_pickled,
+    hard::tensors_of_any_shape_are_pickled,
+    hard::any_strides_are_honoured,
+    hard::any_groups_are_numbered,
+    hard::moments_keep_any_shape_and_dtype,
+    hard::any_moments_are_loaded_or_refused,
+    hard::any_tensors_are_carried_over,
+    hard::a_group_joins_any_others,
 );

@@ -6,10 +6,13 @@ mod batch_norm;
 mod convolution;
 #[path = "support/from_pytorch.rs"]
 mod from_pytorch;
+#[path = "week6/hard.rs"]
+mod hard;
 #[path = "week6/networks.rs"]
 mod networks;
 #[path = "week6/pooling.rs"]
 mod pooling;
+mod support;
 #[path = "week6/windows.rs"]
 mod windows;
 
@@ -57,4 +60,13 @@ forge_harness::suite!(
     batch_norm::each_channel_is_normalised_over_all_its_pixels,
     batch_norm::batch_norm2d_matches_pytorch,
     networks::cnn_tells_rows_from_columns,
+    hard::taps_match_pytorch,
+    hard::any_tile_is_unfolded,
+    hard::any_tile_is_folded,
+    hard::max_pool_records_the_winner,
+    hard::max_pool_takes_any_columns,
+    hard::max_gradient_for_any_window,
+    hard::avg_pool_takes_any_window,
+    hard::mean_gradient_for_any_window,
+    hard::any_images_are_normalised,
 );

@@ -9,10 +9,14 @@ mod block;
 mod from_pytorch;
 #[path = "week7/gpt.rs"]
 mod gpt;
+#[path = "week7/hard.rs"]
+mod hard;
 #[path = "week7/heads.rs"]
 mod heads;
 #[path = "support/layers.rs"]
 mod layers;
+#[path = "week7/residual.rs"]
+mod residual;
 #[path = "week7/sampling.rs"]
 mod sampling;
 mod support;
@@ -47,9 +51,9 @@ forge_harness::suite!(
     heads::multi_head_uses_its_mask_and_cache,
     heads::multi_head_drops_attention_weights,
     heads::multi_head_passes_gradients_back,
-    block::residual_normalises_the_sum,
-    block::residual_normalises_the_input,
-    block::residual_drops_only_the_parts_output,
+    residual::residual_normalises_the_sum,
+    residual::residual_normalises_the_input,
+    residual::residual_drops_only_the_parts_output,
     block::block_uses_its_mask_and_cache,
     block::block_passes_gradients_back,
     gpt::loss_predicts_each_next_token,
@@ -62,4 +66,16 @@ forge_harness::suite!(
     sampling::probabilities_survive_extremes,
     sampling::draws_follow_the_probabilities,
     sampling::draws_never_pick_the_impossible,
+    block::block_matches_pytorch,
+    block::block_drops_out_in_training_only,
+    residual::residual_passes_gradients_back,
+    hard::embedding_takes_any_ids,
+    hard::layer_norm_takes_any_row,
+    hard::causal_mask_takes_any_sizes,
+    hard::attention_takes_any_sizes,
+    hard::multi_head_takes_any_sizes,
+    hard::loss_takes_any_text,
+    hard::top_k_takes_any_logits,
+    hard::top_k_takes_a_large_vocabulary,
+    hard::draws_take_any_probabilities,
 );

@@ -2,11 +2,15 @@
 
 #[path = "week8/bert.rs"]
 mod bert;
+#[path = "week8/cross.rs"]
+mod cross;
 #[path = "week8/decoder.rs"]
 mod decoder;
 #[path = "support/from_pytorch.rs"]
 #[allow(dead_code)]
 mod from_pytorch;
+#[path = "week8/hard.rs"]
+mod hard;
 #[path = "support/layers.rs"]
 mod layers;
 #[path = "week8/onnx.rs"]
@@ -32,13 +36,12 @@ forge_harness::suite!(
     sentences::padding_takes_empty_sequences,
     sentences::padding_is_hidden_from_every_query,
     sentences::padding_may_be_anywhere,
-    decoder::cross_attention_reads_the_memory,
-    decoder::cross_attention_skips_padding,
-    decoder::cross_attention_caches_the_memory_once,
+    cross::cross_attention_reads_the_memory,
+    cross::cross_attention_skips_padding,
+    cross::cross_attention_caches_the_memory_once,
     decoder::decoder_keeps_its_two_masks_apart,
     decoder::decoder_gives_the_same_in_steps,
     decoder::decoder_drops_out_in_training_only,
-    decoder::decoder_passes_gradients_to_the_memory,
     translator::translation_loss_predicts_each_next_token,
     translator::translation_loss_leaves_out_padding,
     translator::translation_loss_trains_both_halves,
@@ -63,4 +66,18 @@ forge_harness::suite!(
     onnx::layout_leaves_pytorchs_order_alone,
     onnx::layout_transposes_even_a_square,
     onnx::an_exported_model_gets_its_weights_back,
+    decoder::decoder_matches_pytorch,
+    decoder::decoder_passes_gradients_back,
+    cross::cross_attention_passes_gradients_to_the_memory,
+    hard::positions_take_any_range,
+    hard::any_sequences_are_padded,
+    hard::any_padding_is_hidden,
+    hard::translation_loss_takes_any_batch,
+    hard::greedy_follows_any_script,
+    hard::beams_take_any_width,
+    hard::beams_take_a_large_vocabulary,
+    hard::bert_embeds_any_batch,
+    hard::bert_layer_takes_any_batch,
+    hard::weight_is_found_in_any_graph,
+    hard::layout_takes_any_sizes,
 );

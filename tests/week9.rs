@@ -2,6 +2,8 @@
 
 #[path = "week9/cache.rs"]
 mod cache;
+#[path = "week9/hard.rs"]
+mod hard;
 #[path = "week9/networks.rs"]
 mod networks;
 #[path = "week9/probe.rs"]
@@ -12,6 +14,7 @@ mod products;
 mod registers;
 #[path = "week9/streams.rs"]
 mod streams;
+mod support;
 #[path = "week9/threads.rs"]
 mod threads;
 
@@ -52,4 +55,13 @@ forge_harness::suite!(
     streams::fusion_is_right,
     streams::fusion_makes_one_pass,
     networks::ladder_runs_a_residual_block,
+    hard::by_element_takes_any_sizes,
+    hard::by_row_takes_any_sizes,
+    hard::by_tile_takes_any_sizes,
+    hard::any_panel_is_packed,
+    hard::register_tile_takes_any_length,
+    hard::threaded_takes_any_sizes,
+    hard::distance_takes_any_values,
+    hard::fusion_takes_any_sizes,
+    threads::a_deep_product_is_shared_too,
 );

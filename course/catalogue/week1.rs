@@ -389,3 +389,15 @@ fn header_by_shifts() {
     }
     Ok(Header { type_code: *type_code, shape, len: bytes.len() - rest.len() })
 }
+
+#[bug(position, says = "offset is lost", replace = "self.offset +", with = "")]
+fn position_without_the_offset() {}
+
+#[bug(sum_columns, says = "0 × NaN", replace = "totals.fill(T::ZERO);", with = "totals.iter_mut().for_each(|total| *total *= T::ZERO);")]
+fn totals_cleared_by_multiplying() {}
+
+#[bug(plain_matmul, says = "0 × NaN", replace = "let mut sum = T::ZERO;", with = "let mut sum = out[i * b.cols + j] * T::ZERO;")]
+fn product_cleared_by_multiplying() {}
+
+#[bug(infer_shape, says = "whole numbers", replace = "numel / known", with = "(numel as f32 / known as f32) as usize")]
+fn size_inferred_in_f32() {}

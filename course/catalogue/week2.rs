@@ -457,3 +457,43 @@ fn every_gradient_computed() {
         [grad.matmul(&b), a.matmul(grad)]
     })
 }
+
+#[bug(propagate, says = "never search")]
+fn order_searched_for_each_input() {
+    let mut grads: Vec<Option<Tensor>> = vec![None; order.len()];
+    grads[0] = Some(seed);
+    for (i, node) in order.iter().enumerate() {
+        let Some(grad) = grads[i].take() else { continue };
+        if node.is_leaf() {
+            pass.store(node, grad);
+            continue;
+        }
+        for (input, contribution) in pass.apply_rule(node, &grad) {
+            let at = (i..order.len()).find(|&at| order[at].id() == input.id()).unwrap();
+            grads[at] = Some(accumulate(grads[at].take(), contribution));
+        }
+    }
+}
+
+/// A chain has one leaf, so its length alone does not show this.
+#[bug(topological_order, says = "never search a list")]
+fn leaves_searched_for_in_a_list() {
+    let (mut order, mut stack) = (Vec::new(), vec![(root, false)]);
+    let (mut seen, mut leaves) = (HashSet::new(), Vec::new());
+    while let Some((node, explored)) = stack.pop() {
+        if explored {
+            order.push(node.clone());
+        } else if node.is_leaf() && !leaves.contains(&node.id()) {
+            leaves.push(node.id());
+            order.push(node.clone());
+        } else if !node.is_leaf() && seen.insert(node.id()) {
+            stack.push((node, true));
+            stack.extend(node.inputs().map(|input| (input, false)));
+        }
+    }
+    order.reverse();
+    order
+}
+
+#[bug(div, says = "add no epsilon", replace = "(a / &b / &b)", with = "(a / (&b * &b + 1e-12))")]
+fn epsilon_in_the_divisor() {}

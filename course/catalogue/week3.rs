@@ -449,3 +449,12 @@ fn shuffled_by_sorting() {
     let mut rest = order.into_iter();
     (0..self.len()).map(|_| rest.by_ref().take(self.batch_size).collect()).collect()
 }
+
+#[bug(batch_norm, says = "subtract the mean first", replace = "x.var_dim(0, 0, false)", with = "x.square().mean_dim(0, false) - x.mean_dim(0, false).square()")]
+fn variance_from_the_mean_square() {}
+
+#[bug(batch_norm, says = "size of dim 0", replace = "x.size(0)", with = "x.numel()")]
+fn elements_counted_as_rows() {}
+
+#[bug(dropout, says = "special cases too", replace = "let dropped =", with = "if p == 1.0 { return Tensor::zeros(x.shape()); } let dropped =")]
+fn everything_dropped_in_f32() {}

@@ -295,3 +295,9 @@ fn clearing_after_each_step() {
     }
     mean
 }
+
+#[bug(softmax_row, says = "whatever `out` held", replace = "*out = (x - max).exp();", with = "*out = *out * T::ZERO + (x - max).exp();")]
+fn softmax_cleared_by_multiplying() {}
+
+#[bug(cross_entropy, says = "classes × classes", replace = "log_p.gather(1, &targets.unsqueeze(1)).squeeze(1)", with = "log_p.masked_fill(&Tensor::eye(logits.size(1)).index_select(0, targets).eq(0), 0).sum_dim(1, false)")]
+fn targets_from_an_identity_matrix() {}

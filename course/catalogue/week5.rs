@@ -230,3 +230,9 @@ fn check_then_collect() {
     }
     Ok(new.iter().map(|(key, fresh)| (key, old.get(key).unwrap_or(fresh).clone())).collect())
 }
+
+#[bug(zip_entry, says = "after the zip64 field", replace = "30 + name.len() + extra.len()", with = "30 + name.len()")]
+fn padding_forgets_the_zip64_field() {}
+
+#[bug(zip_central_record, says = "a length has two bytes", replace = "entry.name.len() as u16", with = "entry.name.len() as u8 as u16")]
+fn name_length_in_one_byte() {}

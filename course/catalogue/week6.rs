@@ -206,3 +206,17 @@ fn channels_swapped_with_width() {
     let swapped = x.transpose(1, 3);
     self.normalize_rows(&swapped.flatten(0, 2)).reshape(swapped.shape()).transpose(1, 3)
 }
+
+#[bug(max_pool, says = "`taps` holds leftovers")]
+fn stale_winner() {
+    largest.copy_from_slice(&columns[..largest.len()]);
+    for (at, &x) in columns.iter().enumerate() {
+        let j = at % largest.len();
+        if x > largest[j] || x.is_nan() {
+            (largest[j], taps[j]) = (x, (at / largest.len()) as u32);
+        }
+    }
+}
+
+#[bug(unfold, says = "not always 0", replace = "tap.fill(pad)", with = "tap.fill(T::ZERO)")]
+fn padding_is_always_zero() {}

@@ -224,8 +224,8 @@ fn top_k_cuts_ties() {
     weights.iter().map(|weight| weight / weights.iter().sum::<f64>()).collect()
 }
 
-/// A logit is in the top k if fewer than k others beat it.
-#[solution(token_probabilities)]
+/// The numbers are right, but every logit is compared with every other.
+#[bug(token_probabilities, says = "do not count the larger ones")]
 fn top_k_by_counting() {
     let is_kept = |x: f64| top_k.is_none_or(|k| logits.iter().filter(|&&y| y > x).count() < k);
     let scale = |&x: &f64| if is_kept(x) { x / temperature } else { f64::NEG_INFINITY };
@@ -255,3 +255,15 @@ fn draw_from_the_likeliest_down() {
     };
     order.iter().copied().find(lands_in).unwrap_or(order[0])
 }
+
+#[solution(token_probabilities)]
+fn top_k_by_sorting() {
+    let mut sorted = logits.to_vec();
+    sorted.sort_by(|a, b| b.total_cmp(a));
+    let floor = sorted[top_k.map_or(sorted.len(), |k| k.min(sorted.len())) - 1];
+    let scale = |&x: &f64| if x >= floor { x / temperature } else { f64::NEG_INFINITY };
+    Tensor::new(logits.iter().map(scale).collect::<Vec<_>>()).softmax(0).to_vec()
+}
+
+#[bug(encoder_layer, says = "both parts drop out", replace = "&self.norm2, training", with = "&self.norm2, false")]
+fn second_part_never_drops_out() {}

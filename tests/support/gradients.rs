@@ -81,8 +81,7 @@ impl Gradients<'_> {
             gradients(format!("the gradient of {name} in {}", self.what), &inputs, slope)
                 .otherwise(
                     "this is a second derivative, and the first is right: build the gradient with \
-                     tensor ops, without `value()`, `detach()` or `no_grad`. If the tests of \
-                     `topological_order` or `propagate` fail too, mend those first",
+                     tensor ops, without `value()`, `detach()` or `no_grad`",
                 )
                 .check();
         }

@@ -56,7 +56,7 @@ pub fn header_gives_the_type_and_the_length() {
 }
 
 #[track_caller]
-fn expect_fault(bytes: &[u8], words: &str, advice: &str) {
+pub fn expect_fault(bytes: &[u8], words: &str, advice: &str) {
     suspect(advice);
     let outcome = parse_idx(bytes).map(|x| x.shape().to_vec()).map_err(|error| error.to_string());
     value("the outcome", outcome)

@@ -3,7 +3,6 @@
 use forge::{Array, DType, Generator};
 use forge_harness::{numbers, suspect, value};
 
-use crate::support::leave_leftovers;
 use crate::{counting, elements};
 
 pub fn sum_adds_up_a_row() {
@@ -66,12 +65,11 @@ pub fn column_sums_overwrite_leftovers() {
     for rows in [3, 1, 0] {
         suspect("a matrix may have any number of rows, even none");
         let ones = Array::from_vec(vec![1f32; rows * 5000], &[rows, 5000]);
-        leave_leftovers(&[5000], DType::F32);
         numbers(
             format!("the column sums of {rows} rows of ones"),
             ones.sum_dim(0, false).to_vec::<f32>(),
         )
-        .otherwise("`totals` arrives holding leftovers, here 77s")
+        .otherwise("`totals` arrives holding leftovers, here NaN: assign to it, as 0 × NaN is NaN")
         .expect(vec![rows as f32; 5000]);
     }
 }
@@ -179,7 +177,6 @@ pub fn argmax_lets_nan_win() {
 fn expect_product(a: &Array, b: &Array, advice: &str) {
     suspect(advice);
     let expected = a.to(DType::F64).matmul(&b.to(DType::F64));
-    leave_leftovers(expected.shape(), DType::I64);
     numbers(
         format!("the product of {:?} and {:?}", a.shape(), b.shape()),
         a.matmul(b).to_vec::<f64>(),

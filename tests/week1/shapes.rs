@@ -96,7 +96,7 @@ pub fn infer_shape_refuses_what_does_not_fit() {
 
 /// Checks the shape of `a + b` and of `b + a`.
 #[track_caller]
-fn expect_broadcast(a: &[usize], b: &[usize], shape: &[usize], advice: &str) {
+pub fn expect_broadcast(a: &[usize], b: &[usize], shape: &[usize], advice: &str) {
     suspect(advice);
     for (a, b) in [(a, b), (b, a)] {
         value("the broadcast shape", (counting(a) + counting(b)).shape())

@@ -71,7 +71,6 @@ pub fn permute_reorders_the_dims() {
         .otherwise("the elements stay where they are, so each stride must move with its dim")
         .expect([1, 12, 4]);
     value("the transpose of [[0, 1, 2], [3, 4, 5]]", elements(&counting(&[2, 3]).t()))
-        .otherwise("the strides are right, so does `position` follow the layout's own strides?")
         .expect([0, 3, 1, 4, 2, 5]);
 }
 
@@ -112,7 +111,7 @@ pub fn slice_keeps_a_range() {
         &[0, 1, 4, 5, 8, 9],
         advice,
     );
-    let advice = "the offset is lost: `slice` must move it, and `position` must start from it";
+    let advice = "the offset is lost: `slice` must move it";
     expect_view("[6] cut to 2..5", &counting(&[6]).slice(0, 2..5), &[3], &[2, 3, 4], advice);
     let advice = "each position that is skipped moves the offset by that dim's stride";
     expect_view("[3, 4] cut to row 2", &x.slice(0, 2..3), &[1, 4], &[8, 9, 10, 11], advice);
@@ -149,7 +148,7 @@ pub fn slice_works_on_a_view() {
     expect_view("1.. by 2, then 2.. by 3", &twice, &[3], &[5, 11, 17], advice);
     let turned = x.t().slice_step(1, 1.., 2).slice(0, 3..);
     expect_view("a slice of a transpose", &turned, &[2, 2], &[8, 18, 9, 19], advice);
-    let advice = "`permute` must keep the offset";
+    let advice = "the layout may have an offset already: add to it";
     expect_view("the transpose of a slice", &corner.t(), &[2, 2], &[13, 18, 14, 19], advice);
 }
 

@@ -1,4 +1,4 @@
-//! The walk over the graph. These tests use only `+` and ops of their own, so they need no rule.
+//! The backward pass. These tests use only `+` and ops of their own, so they need no rule.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -7,15 +7,11 @@ use forge::autograd::{Backward, Keep};
 use forge::{Generator, Tensor};
 use forge_harness::{numbers, suspect, value};
 
+use crate::order::{check_cost, variable};
 use crate::support::grad_of;
 
-const EARLY: &str = "a node had its turn before all its uses had theirs: is the order topological?";
-const ASSIGNED: &str =
-    "the gradient is that of one use only: are you assigning where you should add?";
-
-fn variable(value: f64) -> Tensor {
-    Tensor::scalar(value).with_grad()
-}
+const GATHER: &str = "gather a node's whole gradient with `accumulate` before its turn: are you \
+                      assigning where you should add?";
 
 /// `factor * x`, with a rule that counts its calls.
 fn counted(x: &Tensor, factor: f64, calls: &Arc<AtomicUsize>) -> Tensor {
@@ -31,7 +27,7 @@ fn scaled(x: &Tensor, factor: f64) -> Tensor {
 }
 
 pub fn backward_follows_a_chain() {
-    suspect("the order starts at the root, ends with the leaves, and leaves nothing out");
+    suspect("the first node of the order starts with the seed, and may itself be a leaf");
     let x = variable(7.0);
     scaled(&scaled(&x, 2.0), 3.0).backward();
     numbers("the gradient of x in 3 (2 x)", grad_of("x", &x)).expect(6.0);
@@ -40,30 +36,32 @@ pub fn backward_follows_a_chain() {
     x.backward();
     numbers("the gradient of x in x itself", grad_of("x", &x)).expect(1.0);
 
-    suspect("follow every input, and tell nodes apart by `id()`, not by what they look like");
+    suspect(
+        "pass on every contribution, and tell nodes apart by `id()`, not by what they look like",
+    );
     let (a, b) = (variable(1.0), variable(1.0));
     (scaled(&a, 2.0) + scaled(&b, 2.0)).backward();
     numbers("the gradients in 2 a + 2 b", [grad_of("a", &a), grad_of("b", &b)]).expect([2.0, 2.0]);
 }
 
-pub fn a_node_waits_for_all_its_uses() {
-    suspect(EARLY);
+pub fn a_node_gathers_all_its_uses() {
+    suspect(GATHER);
     for long_way_first in [true, false] {
         let (x, calls) = (variable(1.0), Arc::default());
         let h = counted(&x, 2.0, &calls);
         let long_way = scaled(&scaled(&scaled(&h, 2.0), 3.0), 5.0);
         (if long_way_first { long_way + &h } else { &h + long_way }).backward();
         numbers("the gradient of x in h + 5 (3 (2 h)), with h = 2 x", grad_of("x", &x))
-            .otherwise(format!("one path is lost. Either `accumulate` drops it, or {EARLY}"))
+            .otherwise(GATHER)
             .expect(62.0);
         value("how often the rule of h ran", calls.load(Ordering::Relaxed))
-            .otherwise("list each node once, and gather its whole gradient before its rule runs")
+            .otherwise("go through the order once, and run each rule with its whole gradient")
             .expect(1);
     }
 }
 
 pub fn each_rule_runs_once_in_any_graph() {
-    suspect(EARLY);
+    suspect(GATHER);
     for seed in 0..60 {
         let steps = 3 + seed as usize / 3;
         let picks = Generator::new(seed).randint(0, 1000, &[2 * steps]).to_vec::<i64>();
@@ -80,66 +78,44 @@ pub fn each_rule_runs_once_in_any_graph() {
         numbers("the gradient of n0", grad_of("n0", &x))
             .input("graph", program.join(", "))
             .tolerance(0.0)
-            .otherwise(EARLY)
+            .otherwise(GATHER)
             .expect(nodes[steps].item::<f64>());
         value("how many times a rule ran", calls.load(Ordering::Relaxed))
             .input("graph", program.join(", "))
-            .otherwise("list each node once, and gather its whole gradient before its rule runs")
+            .otherwise("go through the order once, and run each rule with its whole gradient")
             .expect(steps);
     }
 }
 
-pub fn a_long_chain_needs_no_recursion() {
+pub fn a_pass_costs_what_its_graph_does() {
+    check_cost(
+        "find each node's gradient by its `id()` in a map: never search for it",
+        Tensor::backward,
+    );
+
     let (x, one) = (variable(0.0), Tensor::scalar(1.0));
-    let y = (0..200_000).fold(x.clone(), |y, _| y + &one);
-    suspect("this chain is 200,000 long: do not recurse, and look nodes up in a set or a map");
+    let y = (0..50_000).fold(x.clone(), |y, _| y + &one);
+    suspect("this chain is 50,000 long: do not recurse");
     y.backward();
     numbers("the gradient at the start of a long chain", grad_of("x", &x)).expect(1.0);
 }
 
-pub fn many_paths_take_no_longer() {
-    let x = variable(1.0);
-    let y = (0..50).fold(x.clone(), |y, _| scaled(&y, 0.25) + scaled(&y, 0.75));
-    suspect("this graph has 151 nodes but 2⁵⁰ paths: explore each node once, not each path");
-    y.backward();
-    numbers("the gradient through 50 diamonds", grad_of("x", &x)).otherwise(EARLY).expect(1.0);
-}
-
-pub fn contributions_add_up() {
-    let x = variable(1.0);
-    (scaled(&x, 3.0) + scaled(&x, -5.0)).backward();
-    numbers("the gradient of x in 3 x - 5 x", grad_of("x", &x))
-        .mistake(3.0, ASSIGNED)
-        .mistake(-5.0, ASSIGNED)
-        .otherwise("the first contribution stays as it is, and later ones are added to it")
-        .expect(-2.0);
-    scaled(&x, 10.0).backward();
-    numbers("the gradient of x after a second pass, through 10 x", grad_of("x", &x))
-        .mistake(10.0, ASSIGNED)
-        .expect(8.0);
-
-    let x = variable(1.0);
-    (&x + &x + &x).backward();
-    numbers("the gradient of x in x + x + x", grad_of("x", &x))
-        .otherwise("equal contributions count too, and one op may use a node twice")
-        .expect(3.0);
-}
-
-pub fn contributions_are_not_changed() {
-    // `+` hands one and the same tensor to both its inputs.
-    let advice = "gradients are aliased: `+=` changes a tensor that others hold, so make a new one";
+/// `+` hands one and the same tensor to both its inputs.
+fn shared_gradients_stay_apart() {
+    let advice = "gradients are aliased: join them with `accumulate`, and change none in place";
     let (a, b, seed) = (variable(1.0), variable(1.0), Tensor::scalar(5.0));
     suspect(advice);
     (&a + &b + &a).backward_with(&seed);
-    numbers("the gradients in a + b + a, from a seed of 5", [grad_of("a", &a), grad_of("b", &b)])
+    let found = [grad_of("a", &a), grad_of("b", &b), seed.to_vec()];
+    numbers("the gradients in a + b + a, and then their seed of 5", found)
         .otherwise(advice)
-        .expect([10.0, 5.0]);
-    numbers("the seed afterwards", seed.item::<f64>()).otherwise(advice).expect(5.0);
+        .expect([10.0, 5.0, 5.0]);
 
-    suspect("second derivatives go through the backward pass: use tensor ops, and detach nothing");
-    let seed = variable(5.0);
-    Backward::of(&(&a + &a + &a)).seed(&seed).create_graph(true).grad(&[&a])[0].backward();
-    numbers("the slope of that gradient along its seed", grad_of("the seed", &seed)).expect(3.0);
+    suspect("second derivatives go through the backward pass: detach nothing, and skip no zeros");
+    for seed in [variable(5.0), variable(0.0)] {
+        Backward::of(&(&a + &a + &a)).seed(&seed).create_graph(true).grad(&[&a])[0].backward();
+        numbers("the slope of a gradient along its seed", grad_of("the seed", &seed)).expect(3.0);
+    }
 }
 
 pub fn the_seed_reaches_every_leaf() {
@@ -156,6 +132,7 @@ pub fn the_seed_reaches_every_leaf() {
     numbers("the gradient of a, as `Backward::grad` returns it", asked[0].to_vec::<f64>())
         .otherwise("store a leaf's gradient once, when it is complete, and only with `pass.store`")
         .expect([1.5, -6.0]);
+    shared_gradients_stay_apart();
 }
 
 pub fn only_leaves_keep_gradients() {

@@ -9,7 +9,7 @@ use crate::support::{grad_of, gradients, leaf, random};
 
 /// Checks the gradient of a tensor of `shape` that `+` broadcasts to `stretched`.
 #[track_caller]
-fn check_broadcast(shape: &[usize], stretched: &[usize], advice: &str) {
+pub fn check_broadcast(shape: &[usize], stretched: &[usize], advice: &str) {
     suspect(advice);
     let (x, other) = (leaf(1, shape), random(2, stretched));
     let what = format!("a broadcast from {shape:?} to {stretched:?}");

@@ -1,6 +1,7 @@
 //! Linear, BatchNorm1d and Dropout.
 
 use forge::array::default_generator;
+use forge::nn::exercises::running_stats;
 use forge::prelude::*;
 use forge_harness::{numbers, suspect, value};
 
@@ -204,11 +205,11 @@ pub fn gradients_flow_through_the_statistics() {
 
 pub fn running_statistics_follow_the_batches() {
     let layer = batch_norm();
-    layer.forward(&Tensor::new(BATCH));
+    running_stats(&layer, &Tensor::new([4f32, -1.0]), &Tensor::new([5f32, 12.0]), 4);
     numbers("running_mean", layer.running_mean.to_vec::<f64>())
         .input("(old, batch mean, momentum)", ([1.0, -3.0], [4.0, -1.0], 0.25))
         .mistake([3.25, -1.5], "the momentum is reversed: it is the weight of the new batch")
-        .mistake([1.0, -3.0], "it has not moved: call `update_running_stats`, and write in place")
+        .mistake([1.0, -3.0], "it has not moved: write in place, with `copy_`")
         .mistake([2.3125, -2.125], "it moved twice for one batch")
         .mistake([1.3, -2.8], "use `self.momentum`, which is not always 0.1")
         .otherwise("it moves the fraction `self.momentum` of the way from old to new")
@@ -220,8 +221,18 @@ pub fn running_statistics_follow_the_batches() {
             "that is the biased variance: scale it by rows / (rows - 1), in floats",
         )
         .mistake([27.0, 50.333_333], "`eps` has no part in the running variance")
-        .otherwise("it moves toward the unbiased variance, and `rows` is the size of dim 0")
+        .otherwise("it moves toward the unbiased variance")
         .expect([25.666_667, 49.0]);
+}
+
+pub fn training_updates_the_running_statistics() {
+    let layer = batch_norm();
+    layer.forward(&Tensor::new(BATCH));
+    numbers("[running_mean, running_var]", running(&layer))
+        .input("x", BATCH)
+        .mistake(running(&batch_norm()), "it has not moved: call `update_running_stats`")
+        .otherwise("call `update_running_stats` once, with the mean, the biased variance without eps, and the size of dim 0")
+        .expect([[1.75, -2.5], [25.666_667, 49.0]]);
 
     no_grad(|| layer.forward(&Tensor::new([[0f32, 1.0], [2.0, 5.0]])));
     numbers("[running_mean, running_var] after a second batch, of two rows", running(&layer))
@@ -230,8 +241,9 @@ pub fn running_statistics_follow_the_batches() {
 }
 
 pub fn running_statistics_stay_out_of_the_graph() {
-    let (layer, x) = (batch_norm(), leaf(1, &[3, 2]));
-    let y = layer.forward(&x);
+    let (layer, mean, var) = (batch_norm(), leaf(1, &[2]), leaf(2, &[2]).square());
+    suspect("the batch's statistics are in the graph, so update the running ones inside `no_grad`");
+    running_stats(&layer, &mean, &var, 3);
     for (name, buffer) in
         [("running_mean", &layer.running_mean), ("running_var", &layer.running_var)]
     {
@@ -239,7 +251,7 @@ pub fn running_statistics_stay_out_of_the_graph() {
             .otherwise("update it inside `no_grad`, or it keeps every batch's graph alive")
             .expect(false);
     }
-    value("whether the output is in the graph", y.requires_grad()).expect(true);
+    value("whether the batch's mean is still in the graph", mean.requires_grad()).expect(true);
 }
 
 fn dropout_layer(p: f64, seed: u64) -> Dropout {

@@ -7,7 +7,7 @@ use forge::prelude::*;
 use forge_harness::{numbers, suspect, value};
 
 /// A loader of `count` examples. Example `i` has the label `i`, and the input `[10 i, 10 i + 1]`.
-fn loader(count: usize, batch_size: usize) -> DataLoader {
+pub fn loader(count: usize, batch_size: usize) -> DataLoader {
     let labels = Array::arange(0, count);
     DataLoader::from_arrays(labels.unsqueeze(1) * 10.0 + Array::arange(0, 2), labels, batch_size)
 }
@@ -17,7 +17,7 @@ fn shuffled(count: usize, batch_size: usize, seed: u64) -> DataLoader {
 }
 
 /// The labels in each batch of one epoch.
-fn epoch(loader: &DataLoader) -> Vec<Vec<i64>> {
+pub fn epoch(loader: &DataLoader) -> Vec<Vec<i64>> {
     loader.iter().map(|(_, labels)| labels.to_vec()).collect()
 }
 

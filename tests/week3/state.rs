@@ -1,5 +1,6 @@
 //! State dicts.
 
+use forge::nn::exercises::copy_state;
 use forge::prelude::*;
 use forge_harness::{numbers, suspect, value};
 
@@ -74,7 +75,7 @@ pub fn loading_copies_values_in_place() {
     let held_by_an_optimizer = handles(&target);
     let backwards: StateDict = source.state_dict().into_iter().rev().collect();
     suspect("a parameter can be changed in place only inside `no_grad`");
-    target.load_state_dict_non_strict(&backwards);
+    copy_state(&target, &backwards);
     let seen: Vec<Vec<f64>> = held_by_an_optimizer.iter().map(Tensor::to_vec).collect();
     numbers("the parameters and then the buffers, seen through older handles", seen)
         .mistake(values(&trained(2)), "nothing changed: copy into the module's own tensors")
@@ -96,7 +97,7 @@ pub fn loading_keeps_dtypes_and_flags() {
         handles(&target).iter().map(|x| (x.dtype(), x.requires_grad(), x.is_leaf())).collect()
     };
     let before = flags();
-    target.load_state_dict_non_strict(&source.to(DType::F64).state_dict());
+    copy_state(&target, &source.to(DType::F64).state_dict());
     value("(dtype, requires_grad, is_leaf) after loading f64 values", flags())
         .otherwise("only the values may change, and `copy_` converts them")
         .expect(before);
@@ -105,7 +106,7 @@ pub fn loading_keeps_dtypes_and_flags() {
         .expect(values(&source));
 
     let module = counter(0, 0.0);
-    module.load_state_dict_non_strict(&counter((1 << 60) + 1, 0.1).state_dict());
+    copy_state(&module, &counter((1 << 60) + 1, 0.1).state_dict());
     value("an i64 and an f64", (module.steps.item::<i64>(), module.rate.item::<f64>()))
         .otherwise("the values were rounded on the way")
         .expect(((1 << 60) + 1, 0.1));
@@ -121,14 +122,14 @@ pub fn loading_skips_what_does_not_fit() {
     let expected = [&values(&target)[..3], &values(&source)[3..]].concat();
     let advice = "skip an entry that is absent or has another shape, and carry on with the rest";
     suspect(advice);
-    target.load_state_dict_non_strict(&state);
+    copy_state(&target, &state);
     numbers("the values, when the first three entries do not fit", values(&target))
         .otherwise(advice)
         .expect(expected);
 }
 
 /// The missing, the unexpected and the misshapen keys.
-fn lists(mismatch: StateMismatch) -> [Vec<String>; 3] {
+pub fn lists(mismatch: StateMismatch) -> [Vec<String>; 3] {
     let misshapen = mismatch.misshapen.into_iter().map(|entry| entry.key).collect();
     [mismatch.missing, mismatch.unexpected, misshapen]
 }

@@ -6,6 +6,9 @@ use forge_harness::{Numbers, numbers};
 use crate::from_pytorch::FLOATS;
 use crate::recorded;
 
+/// Many copies of the weights are shared among threads.
+const FEW_AND_MANY: [usize; 2] = [1, 5001];
+
 /// Begins to compare where one weight stands after a step with each of `grads`.
 fn path<O: Optimizer>(
     settings: &str,
@@ -27,12 +30,17 @@ fn path<O: Optimizer>(
         .mistake(vec![start; grads.len()], "the weight never moves: are you changing a copy?")
 }
 
-/// Follows PyTorch for six steps, with seven weights, and then with many copies of them.
-fn check_recorded<O: Optimizer>(name: &str, make: impl Fn([Parameter; 1]) -> O, advice: &str) {
+/// Follows PyTorch for six steps, with seven weights, repeated each number of times in `copies`.
+pub fn check_recorded<O: Optimizer>(
+    name: &str,
+    make: impl Fn([Parameter; 1]) -> O,
+    copies: &[usize],
+    advice: &str,
+) {
     let case = recorded(name);
     let (grads, path) = (case.values("grads"), case.values("path"));
     for (dtype, tolerance) in FLOATS {
-        for copies in [1, 5001] {
+        for &copies in copies {
             let repeated = |values: &[f64]| Array::from(values.repeat(copies)).to(dtype);
             let weights = Parameter::new(repeated(&case.values("start")));
             let mut optimizer = make([weights.clone()]);
@@ -102,9 +110,9 @@ pub fn sgd_decays_dampens_and_looks_ahead() {
 pub fn sgd_matches_pytorch() {
     let base = |w| SGD::new(w).lr(0.07).momentum(0.6).weight_decay(0.3);
     let advice = "each weight has its own velocity, and every weight must be updated";
-    check_recorded("sgd", |w| base(w).dampening(0.15), advice);
+    check_recorded("sgd", |w| base(w).dampening(0.15), &FEW_AND_MANY, advice);
     let advice = "the g in nesterov's direction includes the decay";
-    check_recorded("nesterov", |w| base(w).nesterov(true), advice);
+    check_recorded("nesterov", |w| base(w).nesterov(true), &FEW_AND_MANY, advice);
 }
 
 fn adam(weights: [Parameter; 1]) -> Adam {
@@ -164,9 +172,9 @@ pub fn adam_and_adamw_decay_differently() {
 
 pub fn adam_matches_pytorch() {
     let advice = "beta1 belongs to m and beta2 to v, and each weight has moments of its own";
-    check_recorded("default adam", |w| Adam::new(w).lr(0.07), advice);
+    check_recorded("default adam", |w| Adam::new(w).lr(0.07), &FEW_AND_MANY, advice);
     let adam = |w| Adam::new(w).lr(0.07).betas(0.6, 0.85).eps(0.02).weight_decay(0.3);
-    check_recorded("adam", adam, advice);
+    check_recorded("adam", adam, &FEW_AND_MANY, advice);
     let adamw = |w| AdamW::new(w).lr(0.07).betas(0.6, 0.85).eps(0.02).weight_decay(0.3);
-    check_recorded("adamw", adamw, advice);
+    check_recorded("adamw", adamw, &FEW_AND_MANY, advice);
 }

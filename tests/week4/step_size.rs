@@ -6,7 +6,7 @@ use forge_harness::{Numbers, numbers, suspect, value};
 use crate::from_pytorch::{FLOATS, gradient_of};
 
 /// Begins to compare the learning rates of the first `epochs` epochs.
-fn rates(lr: f64, t_max: usize, eta_min: f64, epochs: usize) -> Numbers {
+pub fn rates(lr: f64, t_max: usize, eta_min: f64, epochs: usize) -> Numbers {
     let mut optimizer = SGD::new([Parameter::new([0.0])]).lr(lr);
     let mut scheduler = CosineAnnealingLR::new(&mut optimizer, t_max, eta_min);
     let epoch = |_| {
@@ -51,7 +51,7 @@ fn with_gradient(grad: impl Into<Array>, dtype: DType) -> Parameter {
     parameter
 }
 
-fn gradients(parameters: &[Parameter]) -> Vec<f64> {
+pub fn gradients(parameters: &[Parameter]) -> Vec<f64> {
     parameters.iter().flat_map(|p| gradient_of("a parameter", p).to_vec::<f64>()).collect()
 }
 

@@ -117,7 +117,7 @@ pub fn each_parameter_saves_its_own_step() {
 }
 
 /// Adam's state dict for one parameter, whose id is a memory address as in old files.
-fn adam_state(state: Value) -> Value {
+pub fn adam_state(state: Value) -> Value {
     let id = 140_234_567_890i64;
     let group = dict! { "lr" => 0.1, "betas" => (0.9, 0.999), "eps" => 1e-8, "weight_decay" => 0, "params" => vec![id] };
     dict! { "state" => dict! { id => state }, "param_groups" => vec![group] }

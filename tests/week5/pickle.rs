@@ -82,7 +82,7 @@ fn name(opcode: u8) -> &'static str {
 }
 
 #[track_caller]
-fn expect_integer(number: i64, opcode: u8) {
+pub fn expect_integer(number: i64, opcode: u8) {
     let mut pickler = Pickler::default();
     pickler.int(number);
     let bytes = pickler.into_bytes();
@@ -133,7 +133,7 @@ pub fn negative_and_large_integers_keep_their_values() {
     }
 }
 
-const MATRIX: TensorRecord = TensorRecord {
+pub const MATRIX: TensorRecord = TensorRecord {
     rebuild: "torch._utils._rebuild_tensor_v2",
     storage_class: "torch.FloatStorage",
     key: "7",
@@ -142,7 +142,7 @@ const MATRIX: TensorRecord = TensorRecord {
     dtype: None,
 };
 
-fn pickled(tensor: &TensorRecord) -> String {
+pub fn pickled(tensor: &TensorRecord) -> String {
     let mut pickler = Pickler::default();
     pickle_tensor(&mut pickler, tensor);
     let mut stack = run(&pickler.into_bytes());

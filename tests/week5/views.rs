@@ -5,7 +5,7 @@ use forge::{Array, Generator};
 use forge_harness::{suspect, value};
 
 #[track_caller]
-fn expect_positions(offset: usize, shape: &[usize], strides: &[usize], expected: &[usize]) {
+pub fn expect_positions(offset: usize, shape: &[usize], strides: &[usize], expected: &[usize]) {
     let (view, mut actual) =
         (View { offset, shape: shape.into(), strides: strides.into() }, Vec::new());
     view.for_each_run(&mut |run| {

@@ -154,8 +154,8 @@ pub fn later_entries_know_their_offsets() {
 
 pub fn a_failed_write_is_reported() {
     suspect("a full disk is an error to return with `?`, not a reason to panic");
-    for room in [0, 20, 66] {
-        let mut disk = &mut [0; 66][..room];
+    for room in 0..68 {
+        let mut disk = &mut [0; 68][..room];
         value(
             "whether writing fails",
             ZipWriter::new(&mut disk).write_entry("name", b"data").is_err(),

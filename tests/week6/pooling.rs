@@ -77,7 +77,7 @@ pub fn max_pool_takes_the_largest() {
         .expect([NAN; 3]);
     pooled(MaxPool2d::new(1), image([[-1.0, 2.0]])).otherwise(LAYOUT).expect([-1.0, 2.0]);
     pooled(MaxPool2d::new([1, 2]).padding([0, 1]), image([[-1.0, -2.0]]))
-        .mistake([0.0, 0.0], "`unfold` must write `pad` in the padding, which is not always 0")
+        .otherwise("the padding arrives as -∞, and loses to any number")
         .expect([-1.0, -2.0]);
 }
 
@@ -85,8 +85,7 @@ pub fn max_pool_matches_pytorch() {
     check_max("y", LAYOUT);
 }
 
-const TAPS: &str = "the winner's row gets the gradient, and all other rows get 0; if that is so, \
-                    does `max_pool` store each winner's row in `taps`?";
+const TAPS: &str = "the winner's row gets the gradient, and all other rows get 0";
 
 pub fn max_gradient_goes_to_the_winner() {
     suspect(TAPS);
@@ -106,18 +105,16 @@ pub fn max_gradient_goes_to_the_winner() {
 pub fn max_gradient_settles_ties() {
     let winner =
         |pixels: [f64; 4]| gradient(MaxPool2d::new([1, 4]), image([pixels]), image([[3.0]]));
-    let first = "in `max_pool`, the first of equal values wins";
+    let first = "only the row that `taps` names has won, even among equal values";
     winner([1.0, 5.0, 5.0, 2.0]).otherwise(first).expect([0.0, 3.0, 0.0, 0.0]);
     winner([-INFINITY; 4]).otherwise(first).expect([3.0, 0.0, 0.0, 0.0]);
-    winner([NAN, 1.0, NAN, 9.0])
-        .otherwise("in `max_pool`, a NaN beats everything before it, even an earlier NaN")
-        .expect([0.0, 0.0, 3.0, 0.0]);
+    winner([NAN, 1.0, NAN, 9.0]).otherwise(first).expect([0.0, 0.0, 3.0, 0.0]);
 
-    // The first pass leaves 1s in the buffer of taps, and in the second no row beats the first.
+    // The first pass leaves 1s in `columns`, where the second has its losers.
     let winners_of = |pair: [f64; 2]| {
         let x = repeated(&image([pair]), 5000, 2);
         gradient(MaxPool2d::new([1, 2]), x, Tensor::ones(&[1, 1, 5000, 1]))
-            .otherwise("`columns` holds leftovers, so write 0 for every loser. And in `max_pool`, `taps` holds leftovers: set it when the first row wins too")
+            .otherwise("`columns` holds leftovers, so write 0 for every loser")
     };
     for level in [0.0, -INFINITY] {
         winners_of([0.0, 1.0]).expect([0.0, 1.0].repeat(5000));

@@ -2,8 +2,9 @@
 
 use std::panic::{catch_unwind, resume_unwind};
 
+use forge::nn::exercises::tap_source;
 use forge::prelude::*;
-use forge_harness::{Check, numbers, suspect, value};
+use forge_harness::{Check, suspect, value};
 
 use crate::from_pytorch::{FLOATS, shaped};
 use crate::recorded;
@@ -56,27 +57,16 @@ pub fn output_sizes_match_pytorch() {
     }
 }
 
-/// Checks what each tap reads at each output, along a column and then along a row.
-///
-/// The pixels are 10, 11, 12 and so on, and a filter with a single 1 shows what that tap reads.
-fn check_taps<const N: usize>(settings: [usize; 5], expected: &[[i32; N]], advice: &str) {
+/// Checks what each tap reads at each output. The pixels are 10, 11, 12 and so on, and the padding is 0.
+fn check_taps<const N: usize>(settings: [usize; 5], expected: &[[usize; N]], advice: &str) {
     suspect(advice);
-    let [size, kernel, stride, padding, dilation] = settings;
-    let pixels = Tensor::new(Array::arange(10, 10 + size).to(DType::F32));
-    for axis in [0, 1] {
-        let on_axis = |setting, other| if axis == 0 { [setting, other] } else { [other, setting] };
-        let ([height, width], [ky, kx]) = (on_axis(size, 1), on_axis(kernel, 1));
-        let x = pixels.reshape(&[1, 1, height, width]);
-        let filters = Tensor::new(Array::eye(kernel).reshape(&[kernel, 1, ky, kx]));
-        let (stride, padding) = (on_axis(stride, 1), on_axis(padding, 0));
-        let y = conv2d(&x, &filters, None, stride, padding, on_axis(dilation, 1), 1);
-        for (tap, expected) in expected.iter().enumerate() {
-            numbers(format!("what tap {tap} reads"), y.select(1, tap).to_vec::<f64>())
-                .input(SETTINGS, settings)
-                .input("pixels", format_args!("10, 11, ..., with 0 for the padding"))
-                .otherwise(format!("{advice} (if that is so, look at `unfold`)"))
-                .expect(expected.map(f64::from));
-        }
+    for (tap, expected) in expected.iter().enumerate() {
+        let read = |output| tap_source(settings, output, tap).map_or(0, |pixel| pixel + 10);
+        value(format!("what tap {tap} reads"), Vec::from_iter((0..N).map(read)))
+            .input(SETTINGS, settings)
+            .input("pixels", format_args!("10, 11, ..., with 0 for the padding"))
+            .otherwise(advice)
+            .expect(expected);
     }
 }
 

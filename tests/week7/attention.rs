@@ -9,7 +9,7 @@ use crate::recorded;
 use crate::support::{gradients, leaf};
 
 /// The mask as a word for each query, with `#` for each key that it may see.
-fn drawn(queries: usize, keys: usize, past: usize) -> String {
+pub fn drawn(queries: usize, keys: usize, past: usize) -> String {
     let mask = causal_mask(queries, keys, past);
     value("the shape of the mask", mask.shape())
         .otherwise("it has a row for each query and a column for each key")
@@ -54,7 +54,7 @@ pub fn causal_mask_follows_a_cache() {
 }
 
 /// Attention over the rows of an identity matrix gives back its own weights.
-fn weights(query: &Tensor, key: &Tensor, mask: AttentionMask) -> Tensor {
+pub fn weights(query: &Tensor, key: &Tensor, mask: AttentionMask) -> Tensor {
     suspect("the scores are [.., queries, keys]: transpose the last two dims of `key` alone");
     let rows = Tensor::eye(key.size(-2)).to(key.dtype());
     scaled_dot_product_attention(query, key, &rows, &mask, 0.0)

@@ -1,4 +1,4 @@
-//! A Transformer's block. `residual` is reached only through it, so these tests need both.
+//! A Transformer's block.
 
 use forge::prelude::*;
 use forge_harness::{suspect, value};
@@ -18,11 +18,11 @@ fn block(norm_first: bool, dropout: f64, dtype: DType) -> (TransformerEncoderLay
     (loaded(layer, &recorded("block weights"), dtype), case)
 }
 
-fn check_order(norm_first: bool, misplaced: &str) {
+fn check_order(norm_first: bool) {
     let mistakes = [
         ("other order", "that is the result for the other value of `norm_first`"),
-        ("no sum", "the part's output must be added to x"),
-        ("norm misplaced", misplaced),
+        ("no sum", "join each part on with `residual`"),
+        ("norm misplaced", "leave the norms to `residual`"),
         ("norms swapped", "`norm1` goes with attention, and `norm2` with the feed-forward network"),
         ("one norm", "the feed-forward network has a norm of its own, `norm2`"),
         ("causal", "the block must use the mask that it is given"),
@@ -38,27 +38,26 @@ fn check_order(norm_first: bool, misplaced: &str) {
     }
 }
 
-pub fn residual_normalises_the_sum() {
-    check_order(false, "the norm is applied to the sum, and not to the part's output alone");
+pub fn block_matches_pytorch() {
+    check_order(false);
+    check_order(true);
 }
 
-pub fn residual_normalises_the_input() {
-    check_order(true, "the part's output is added to the plain x, and not to the normalised one");
-}
-
-pub fn residual_drops_only_the_parts_output() {
+pub fn block_drops_out_in_training_only() {
     manual_seed(0);
     for norm_first in [false, true] {
         let (layer, case) = block(norm_first, 1.0, DType::F64);
         let run = || layer.forward(&case.tensor("x", DType::F64), &AttentionMask::none());
         compare("the output in evaluation, with a dropout of 1", &run(), &case, &[])
             .input("norm_first", norm_first)
-            .otherwise("if the other tests of `residual` and `encoder_layer` pass: dropout is off in evaluation, so pass on whether the layer is training")
+            .otherwise("dropout is off in evaluation, so pass on whether the layer is training")
             .expect(case.values("y"));
         layer.train();
         compare("the output in training, with a dropout of 1", &run(), &case, &[])
             .input("norm_first", norm_first)
-            .otherwise("in training, dropout acts on each part's output, and x passes untouched; `encoder_layer` passes `self.is_training()` to both parts")
+            .otherwise(
+                "both parts drop out in training: pass `self.is_training()` to each `residual`",
+            )
             .expect(case.values("all dropped"));
 
         // All that this layer adds to its input is one part's bias of ones.

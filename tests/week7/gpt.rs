@@ -16,7 +16,7 @@ fn untrained(width: usize, context: usize, dropout: f64) -> Gpt {
     Gpt::new(&config).unwrap()
 }
 
-fn model() -> Gpt {
+pub fn model() -> Gpt {
     loaded(untrained(8, 4, 0.5), &recorded("gpt weights"), DType::F64)
 }
 

@@ -8,7 +8,7 @@ use crate::layers::{
     STAY_IN_THE_GRAPH, check_all_gradients, check_dtype, compare, distinct_rows, in_steps, loaded,
 };
 use crate::recorded;
-use crate::support::{gradients, leaf, random};
+use crate::support::{gradients, hard, leaf, random};
 
 /// Two sequences of three positions. An element's digits are its sequence, position and feature.
 fn by_position() -> Tensor {
@@ -37,7 +37,10 @@ fn check_heads(split: &Tensor, merged: &Tensor) {
 }
 
 /// `[batch, heads, time, head_dim]`.
-const SHAPES: [[usize; 4]; 4] = [[2, 3, 5, 4], [1, 1, 3, 2], [3, 4, 1, 1], [1, 2, 1, 3]];
+fn shapes() -> impl Iterator<Item = [usize; 4]> {
+    let random = hard::cases(30).map(|mut dice| [(); 4].map(|()| 1 + dice.below(3)));
+    [[2, 3, 5, 4], [1, 1, 3, 2], [3, 4, 1, 1], [2, 2, 2, 2]].into_iter().chain(random)
+}
 
 pub fn split_gives_each_head_its_features() {
     let x = by_position();
@@ -49,7 +52,7 @@ pub fn split_gives_each_head_its_features() {
 }
 
 pub fn split_takes_any_shape() {
-    for shape @ [batch, heads, time, head_dim] in SHAPES.into_iter().chain([[2, 3, 0, 4]]) {
+    for shape @ [batch, heads, time, head_dim] in shapes().chain([[2, 3, 0, 4]]) {
         suspect(&format!("the result must be {shape:?}: give `reshape` every size"));
         let x = random(1, &[heads * head_dim, time, batch]).transpose(0, 2);
         let split = split_heads(&x, heads);
@@ -76,7 +79,7 @@ pub fn merge_puts_the_heads_side_by_side() {
 }
 
 pub fn merge_takes_any_shape() {
-    for shape @ [batch, heads, time, head_dim] in SHAPES {
+    for shape @ [batch, heads, time, head_dim] in shapes() {
         let x = random(3, &shape);
         let merged = merge_heads(&x);
         value("the shape of the merged heads", merged.shape()).input("x", shape).expect([

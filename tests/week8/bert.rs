@@ -12,7 +12,7 @@ use crate::layers::{
 use crate::recorded;
 
 /// With no layers, a model's output is that of its embeddings.
-fn config(layers: usize, hidden_dropout: f64, attention_dropout: f64) -> BertConfig {
+pub fn config(layers: usize, hidden_dropout: f64, attention_dropout: f64) -> BertConfig {
     let mut config = BertConfig::default();
     (config.vocab_size, config.max_position_embeddings, config.pad_token_id) = (9, 6, None);
     (config.hidden_size, config.num_attention_heads, config.intermediate_size) = (8, 2, 7);
@@ -22,7 +22,7 @@ fn config(layers: usize, hidden_dropout: f64, attention_dropout: f64) -> BertCon
     config
 }
 
-fn bert(config: &BertConfig, dtype: DType) -> BertModel {
+pub fn bert(config: &BertConfig, dtype: DType) -> BertModel {
     loaded(BertModel::new(config).unwrap().without_pooler(), &recorded("bert weights"), dtype)
 }
 

@@ -1,4 +1,4 @@
-//! A decoder's layer. Cross-attention is reached only through it, so these tests need both.
+//! A decoder's layer.
 
 use forge::prelude::*;
 use forge_harness::{suspect, value};
@@ -50,9 +50,9 @@ impl Scene {
     }
 }
 
-const WHO_ASKS: &str = "the queries come from x, and both keys and values from the memory";
+const WHO_ASKS: &str = "the second part is `cross_attend`, of its own input and the plain memory";
 
-pub fn cross_attention_reads_the_memory() {
+pub fn decoder_matches_pytorch() {
     suspect(WHO_ASKS);
     let mistakes = [
         ("reads itself", "the keys and values come from the wrong sequence: take the memory"),
@@ -75,24 +75,6 @@ pub fn cross_attention_reads_the_memory() {
     }
 }
 
-pub fn cross_attention_skips_padding() {
-    suspect("`memory_mask` is for cross-attention, and `mask` for self-attention");
-    for Scene { layer, x, memory, padding, case } in Scene::both(0.0, DType::F64) {
-        let y = layer.forward(&x, &memory, &AttentionMask::none(), &padding);
-        let unmasked = [("y", "the memory's padding is attended to: pass its mask on")];
-        compare("the output for a padded memory", &y, &case, &unmasked)
-            .expect(case.values("padded"));
-    }
-}
-
-pub fn cross_attention_caches_the_memory_once() {
-    let advice = "the second cache takes the memory's 5 positions once, at the first step";
-    suspect(advice);
-    for scene in Scene::both(0.0, DType::F64) {
-        value("the length of the memory's cache", scene.stepped().1[1]).otherwise(advice).expect(5);
-    }
-}
-
 pub fn decoder_keeps_its_two_masks_apart() {
     suspect("`mask` is for self-attention, and `memory_mask` for cross-attention");
     for Scene { layer, x, memory, padding, case } in Scene::both(0.0, DType::F64) {
@@ -102,6 +84,10 @@ pub fn decoder_keeps_its_two_masks_apart() {
         compare("the output under a causal mask", &y, &case, &unmasked)
             .otherwise("`mask` is for self-attention alone: every position may read all the memory")
             .expect(case.values("causal"));
+        let y = layer.forward(&x, &memory, &none, &padding);
+        let unmasked = [("y", "the memory's padding is attended to: pass its mask on")];
+        compare("the output for a padded memory", &y, &case, &unmasked)
+            .expect(case.values("padded"));
         let y = layer.forward(&x, &memory, &causal, &padding);
         compare("the output under both masks", &y, &case, &[]).expect(case.values("both masks"));
     }
@@ -141,10 +127,8 @@ pub fn decoder_drops_out_in_training_only() {
     }
 }
 
-pub fn decoder_passes_gradients_to_the_memory() {
-    forge_harness::suspect(
-        "`cross_attend` must cut `memory` with tensor ops, so that its gradient reaches the encoder",
-    );
+pub fn decoder_passes_gradients_back() {
+    suspect(crate::layers::STAY_IN_THE_GRAPH);
     let (x, memory) = (leaf(1, &[1, 2, 8]), leaf(2, &[1, 3, 8]));
     for Scene { layer, .. } in Scene::both(0.0, DType::F64) {
         check_all_gradients("the layer", &layer, &[("memory", &memory), ("x", &x)], || {

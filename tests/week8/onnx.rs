@@ -20,7 +20,7 @@ fn node(line: &str) -> Node {
 
 /// Checks the weight of the bias `b`, and whether it is transposed, in several orders of the nodes.
 #[track_caller]
-fn check(graph: &[&str], expected: Option<(&str, bool)>, advice: &str) {
+pub fn check(graph: &[&str], expected: Option<(&str, bool)>, advice: &str) {
     suspect(advice);
     let mut lines = graph.to_vec();
     for turn in 0..2 * lines.len().max(1) {

@@ -7,7 +7,7 @@ use forge_harness::{Check, numbers, suspect, value};
 use crate::from_pytorch::FLOATS;
 use crate::recorded;
 
-const END: i64 = 3;
+pub const END: i64 = 3;
 const VOCAB: usize = 8;
 
 /// Favours the tokens of a script, which has a row for each sequence, and checks what it is fed.
@@ -59,7 +59,7 @@ impl Decoder for Scripted<'_> {
 }
 
 /// Decodes `script`, which is exactly as long as the number of feeds that it should take.
-fn decoded(script: &[&[i64]], max_tokens: usize) -> Check<Vec<Vec<i64>>> {
+pub fn decoded(script: &[&[i64]], max_tokens: usize) -> Check<Vec<Vec<i64>>> {
     // An end token in a prompt ends nothing.
     let prompts = (0..script.len() as i64).flat_map(|row| [row, 6, END]).collect();
     let (prompts, mut steps) = (Tensor::from_vec(prompts, &[script.len(), 3]), 0);
@@ -105,7 +105,7 @@ pub fn greedy_stops_at_max_tokens() {
 }
 
 /// A model whose logits are the row of this table that the last token names.
-struct Table(Tensor);
+pub struct Table(pub Tensor);
 
 impl Decoder for Table {
     fn feed(&mut self, tokens: &Tensor) -> Tensor {

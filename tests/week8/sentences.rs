@@ -44,7 +44,11 @@ pub fn positions_take_any_width_and_distance() {
     value("the shape for no positions", sinusoidal_positions(4..4, 6).shape()).expect([0, 6]);
 }
 
-fn padded(sequences: &[Vec<i64>], pad: i64, shape: [usize; 2]) -> forge_harness::Check<Vec<i64>> {
+pub fn padded(
+    sequences: &[Vec<i64>],
+    pad: i64,
+    shape: [usize; 2],
+) -> forge_harness::Check<Vec<i64>> {
     let batch = pad_sequence(sequences, pad);
     value("the shape of the batch", batch.shape())
         .input("sequences", sequences)
@@ -77,7 +81,7 @@ pub fn padding_takes_empty_sequences() {
 /// Checks where each head and query attends when all keys match alike. In `sentences`, `w` is a
 /// word and `_` is padding.
 #[track_caller]
-fn check_attention(sentences: &[&str], heads: usize, queries: usize) {
+pub fn check_attention(sentences: &[&str], heads: usize, queries: usize) {
     let advice = "the mask's batch dim must line up with that of [batch, heads, queries, keys]";
     suspect(advice);
     let (batch, keys) = (sentences.len(), sentences[0].len());

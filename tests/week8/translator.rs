@@ -11,7 +11,7 @@ use crate::recorded;
 use crate::support::gradients;
 
 /// Its padding is 4, and a target starts with 5 and ends with 6. So 0 is a word like any other.
-fn model() -> Translator {
+pub fn model() -> Translator {
     let mut config = TranslatorConfig::new(5, 7);
     (config.d_model, config.nhead, config.num_layers, config.dim_feedforward) = (8, 2, 1, 7);
     (config.pad_id, config.start_id, config.end_id, config.dropout) = (4, 5, 6, 0.5);

@@ -107,11 +107,14 @@ pub fn by_row_is_right() {
 
 pub fn by_row_uses_whole_cache_lines() {
     // Along rows, b and out cost one value each. Down a column, one value costs a line of 16.
-    let traffic = traffic(&trace([48, 64, 96], matmul_by_row), Cache::new(512, 16));
-    value("the number of values fetched for each multiplication", traffic)
-        .input("the cache", "32 lines of 16 values")
-        .otherwise("the innermost loop walks down a column: which index moves along rows only?")
-        .expect_that("at most 3", |&traffic| traffic <= 3.0);
+    for sizes in [[48, 64, 96], [3, 160, 48], [80, 16, 32]] {
+        let traffic = traffic(&trace(sizes, matmul_by_row), Cache::new(512, 16));
+        value("the number of values fetched for each multiplication", traffic)
+            .input("m, k, n", sizes)
+            .input("the cache", "32 lines of 16 values")
+            .otherwise("the innermost loop walks down a column: which index moves along rows only?")
+            .expect_that("at most 3", |&traffic| traffic <= 3.0);
+    }
     check_allocations(matmul_by_row);
 }
 

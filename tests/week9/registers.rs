@@ -38,7 +38,7 @@ pub fn last_panel_is_padded_with_zeros() {
     }
 }
 
-fn rows_of<T>(values: &[T]) -> [&[T]; TILE_ROWS] {
+pub fn rows_of<T>(values: &[T]) -> [&[T]; TILE_ROWS] {
     let len = values.len() / TILE_ROWS;
     array::from_fn(|r| &values[r * len..][..len])
 }

@@ -46,7 +46,7 @@ pub fn distance_is_right_at_every_length() {
 }
 
 pub fn distance_has_short_chains() {
-    for len in [8192, 8191] {
+    for len in [8192, 40_959] {
         let (x, y) = (probe::operand(0, len), probe::operand(1, len));
         let (distance, notes) = probe::notes_of(|| squared_distance(&x, &y));
         let limit = len as u32 / 8 + 300;

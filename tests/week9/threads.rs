@@ -102,6 +102,16 @@ pub fn two_threads_work_at_once() {
         .expect_that("at most a quarter more than m k n", |&done| done <= SMALL_PRODUCT * 5 / 4);
 }
 
+pub fn a_deep_product_is_shared_too() {
+    let sizes = [256, SMALL_PRODUCT / 256, 1];
+    WAIT_FOR_COMPANY.store(true, SeqCst);
+    helpers_in(sizes);
+    value("whether a second thread worked while the first did", MET.load(SeqCst))
+        .input("m, k, n", sizes)
+        .otherwise("a product has m k n multiplications, however small `out` is")
+        .expect(true);
+}
+
 pub fn small_products_stay_on_the_caller() {
     for sizes in [[8, 8, 8], [255, 16, 16], [4000, 2, 8]] {
         value("the number of other threads that took part", helpers_in(sizes).len())

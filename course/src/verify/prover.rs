@@ -65,6 +65,10 @@ impl<'a> Prover<'a> {
         if !self.reference_passes(tally) {
             return Ok(());
         }
+        tally.all(
+            "an exercise's tests call no other but those that it needs",
+            self.week.exercises.iter().map(|exercise| self.calls_only_its_needs(&exercise.name)),
+        );
         if everything {
             self.prove_suite(self.build.program(&self.week.example[0])?, tally);
         }
@@ -109,10 +113,6 @@ impl<'a> Prover<'a> {
                 exercises.len()
             ),
             in_parallel(exercises, |exercise| self.is_called(example, &exercise.name)),
-        );
-        tally.all(
-            "an exercise's tests call no other but those that it needs",
-            exercises.iter().map(|exercise| self.calls_only_its_needs(&exercise.name)),
         );
     }
 

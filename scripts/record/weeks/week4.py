@@ -1,6 +1,8 @@
 """Softmax, losses, optimizers and an epoch."""
 
 from collections.abc import Callable
+from functools import partial
+from itertools import product
 
 import torch
 import torch.nn.functional as F
@@ -42,6 +44,23 @@ def epoch() -> Case:
     return {"x": x, "labels": labels, "start": start, "end": weight, **stacked}
 
 
+def any_settings() -> dict[str, Case]:
+    """Optimizers with each of their settings either in use or 0, in every way that PyTorch allows."""
+    found = {}
+    for i, (decay, (momentum, dampening, nesterov)) in enumerate(
+        product([0, 0.3], [(0, 0, False), (0, 0.4, False), (0.7, 0, False), (0.7, 1, False), (0.7, 0, True)])
+    ):
+        settings = [0.07, momentum, dampening, decay]
+        make = partial(torch.optim.SGD, lr=0.07, momentum=momentum, dampening=dampening, weight_decay=decay)
+        case = optimized(partial(make, nesterov=nesterov))
+        found[f"sgd {i}"] = {**case, "settings": torch.tensor([*settings, nesterov])}
+    for i, (beta1, beta2, decay, decoupled) in enumerate(product([0.0, 0.8], [0.0, 0.6], [0, 0.3], [False, True])):
+        kind = torch.optim.AdamW if decoupled else torch.optim.Adam
+        case = optimized(partial(kind, lr=0.07, betas=(beta1, beta2), eps=0.05, weight_decay=decay))
+        found[f"adam {i}"] = {**case, "settings": torch.tensor([0.07, beta1, beta2, 0.05, decay, decoupled])}
+    return found
+
+
 def cases() -> dict[str, Case]:
     def softmax(dim: int) -> Case:
         return differentiated(lambda x: x.softmax(dim), x=random(2, 3, 4))
@@ -74,4 +93,5 @@ def cases() -> dict[str, Case]:
         "adamw": optimized(lambda w: adamw(w, 0.07, (0.6, 0.85), eps=0.02, weight_decay=0.3)),
         "default adam": optimized(lambda w: adam(w, 0.07)),
         "epoch": epoch(),
+        **any_settings(),
     }

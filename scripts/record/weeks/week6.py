@@ -38,6 +38,39 @@ def batch_norm(training: bool, *shape: int) -> Case:
     return {**case, **before, "new_mean": mean, "new_var": var}
 
 
+def any_axis(largest: int) -> list[int]:
+    """A size, kernel, stride, padding and dilation at which the window fits."""
+    while True:
+        ranges = [(1, largest + 1), (1, 4), (1, 4), (-1, 3), (1, 3)]
+        size, kernel, stride, padding, dilation = (max(0, int(torch.randint(*r, ()))) for r in ranges)
+        if dilation * (kernel - 1) < size + 2 * padding:
+            return [size, kernel, stride, padding, dilation]
+
+
+def sources(y: list[int], x: list[int], channels: int) -> Tensor:
+    """The pixel that each tap reads, from 1, or 0 in the padding: [channels * taps, rows, columns]."""
+    (height, width), kernel, stride, padding, dilation = zip(y, x, strict=True)
+    image = torch.arange(1.0, channels * height * width + 1).reshape(1, channels, height, width)
+    rows = F.conv2d(image, torch.ones(1, channels, *kernel), None, stride, padding, dilation).size(2)
+    return F.unfold(image, kernel, dilation, padding, stride)[0].unflatten(1, (rows, -1))
+
+
+def taps() -> Case:
+    """Rows of an axis's settings, an output and a tap, and the pixel that is read."""
+    rows = []
+    for _ in range(200):
+        axis = any_axis(9)
+        pixels = sources([1, 1, 1, 0, 1], axis, 1)[:, 0]
+        tap, output = (int(torch.randint(count, ())) for count in pixels.shape)
+        rows.append([*axis, output, tap, int(pixels[tap, output])])
+    return {"rows": torch.tensor(rows)}
+
+
+def window(widest: int) -> Case:
+    y, x = any_axis(5), any_axis(widest)
+    return {"settings": torch.tensor(y + x), "columns": sources(y, x, 2)}
+
+
 def cases() -> dict[str, Case]:
     def conv(x: Tensor, weight: Tensor, stride: Pair, padding: Pair, dilation: Pair) -> Case:
         case = differentiated(lambda x, w: F.conv2d(x, w, None, stride, padding, dilation), x=x, weight=weight)
@@ -68,4 +101,6 @@ def cases() -> dict[str, Case]:
         "batch norm of a cube": batch_norm(True, 2, 2, 2, 2),
         "batch norm of one row": batch_norm(True, 1, 2, 1, 5),
         "batch norm in eval": batch_norm(False, 2, 3, 1, 4),
+        "taps": taps(),
+        **{f"window {i}": window(20 if i % 5 == 0 else 5) for i in range(20)},
     }
