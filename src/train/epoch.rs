@@ -45,13 +45,11 @@ impl Epoch {
     }
 
     /// The same batches, with a progress bar that shows only on a terminal and leaves no trace.
-    pub fn progress<B>(&self, batches: B) -> impl ExactSizeIterator<Item = B::Item> + use<B>
-    where
-        B: IntoIterator<IntoIter: ExactSizeIterator>,
-    {
+    pub fn progress<B: IntoIterator>(&self, batches: B) -> impl Iterator<Item = B::Item> + use<B> {
         let batches = batches.into_iter();
+        let (least, most) = batches.size_hint();
         let style = ProgressStyle::with_template("{msg} {bar:40} {pos}/{len} ({eta})");
-        ProgressBar::new(batches.len() as u64)
+        ProgressBar::new(most.unwrap_or(least) as u64)
             .with_style(style.expect("the template is valid"))
             .with_message(self.to_string())
             .wrap_iter(batches)
