@@ -1,5 +1,6 @@
 //! Whole networks, built from [`nn`](crate::nn) alone.
 
+mod adapter;
 mod bert;
 mod cnn;
 pub(crate) mod config;
@@ -11,6 +12,7 @@ mod mlp;
 mod resnet;
 mod translator;
 
+pub use adapter::{AdapterError, load_adapter, save_adapter};
 pub use bert::{BertConfig, BertForSequenceClassification, BertForTokenClassification, BertModel};
 pub use cnn::Cnn;
 pub use config::{Activation, Error};

@@ -79,6 +79,7 @@ pub use state_dict::{Misshapen, StateMismatch};
 pub use submodule::visit_mut;
 pub use transformer::{TransformerDecoderLayer, TransformerEncoderLayer};
 pub use upsample::{Interpolation, Upsample, interpolate};
+pub(crate) use walk::named_tensors;
 
 // LIBRARY ONLY
 pub(crate) use recurrent::{Recurrence, Step};

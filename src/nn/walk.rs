@@ -63,7 +63,7 @@ pub(super) fn named_buffers(root: &dyn Module) -> Vec<(String, Buffer)> {
 }
 
 /// Handles to every parameter and buffer, under every name that each has, in a state dict's order.
-pub(super) fn named_tensors(root: &dyn Module) -> Vec<(String, Tensor)> {
+pub(crate) fn named_tensors(root: &dyn Module) -> Vec<(String, Tensor)> {
     let own = |(path, module): (String, &dyn Module)| -> Vec<_> {
         let members = module.members();
         let parameters = members.parameters.iter().map(|(name, x)| (name, Tensor::clone(x)));

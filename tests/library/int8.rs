@@ -1,6 +1,7 @@
 //! Weights in int8.
 
 use forge::autograd::grad;
+use forge::models::{Gpt, GptConfig};
 use forge::nn::quantize_int8;
 use forge::prelude::*;
 
@@ -60,4 +61,23 @@ fn tied_weights_are_kept_once() {
     quantize_int8(&mut net).unwrap();
     let sizes: Vec<_> = net.buffers().iter().map(|buffer| buffer.numel()).collect();
     assert_eq!(sizes, [8 * 16 / 8, 8], "eight values in each i64, and a scale for each row");
+}
+
+#[test]
+fn a_quantised_gpt_is_close_and_its_state_loads_only_into_another() {
+    manual_seed(0);
+    let config = r#"{"vocab_size": 30, "n_positions": 8, "n_embd": 16, "n_layer": 2, "n_head": 2}"#;
+    let new = || Gpt::new(&GptConfig::from_json(config).unwrap()).unwrap();
+    let (mut model, mut other, ids) = (new(), new(), Tensor::new([[3i64, 1, 4, 1, 5]]));
+    let exact = model.eval().forward(&ids);
+    quantize_int8(&mut model).unwrap();
+    quantize_int8(&mut model).unwrap();
+    let rounded = model.forward(&ids);
+    assert!(rounded.allclose(&exact, 0.0, 0.01) && rounded.value() != exact.value());
+
+    assert!(other.load_state_dict(&model.state_dict()).is_err());
+    assert!(model.load_state_dict(&other.state_dict()).is_err());
+    quantize_int8(&mut other).unwrap();
+    other.load_state_dict(&model.state_dict()).unwrap();
+    assert_eq!(other.eval().forward(&ids).value(), rounded.value());
 }

@@ -1,7 +1,11 @@
 //! LoRA, and adapters as files. `scripts/check/adapters.py` compares those with peft's.
 
+use std::fs;
+
+use forge::models::{load_adapter, save_adapter};
 use forge::nn::{LoraConfig, add_lora, merge_lora, quantize_int8};
 use forge::prelude::*;
+use serde_json::{Value, json};
 
 use crate::pytorch::{PyTorch, each, filled, pattern};
 
@@ -103,4 +107,55 @@ fn mistakes_are_named_and_change_nothing() {
     let fault = add_lora(&mut model, &LoraConfig::new(2)).unwrap_err().to_string();
     assert!(fault.contains("has an adapter already"), "{fault}");
     assert!(merge_lora(&mut model).unwrap_err().to_string().contains("int8"));
+}
+
+#[test]
+fn a_saved_adapter_loads_into_floats_and_into_int8() {
+    let folder = tempfile::tempdir().unwrap();
+    let model = tuned(&LoraConfig::new(2).alpha(5.0).modules_to_save(&["norm2"]));
+    save_adapter(&model, &folder, "base").unwrap();
+
+    let mut loaded = block();
+    load_adapter(&mut loaded, &folder).unwrap();
+    assert_eq!(loaded.state_dict(), model.state_dict());
+    assert_eq!(output(&loaded).value(), output(&model).value());
+    let trainable = |m: &dyn Module| m.parameters().iter().filter(|x| x.requires_grad()).count();
+    assert_eq!(trainable(&loaded), trainable(&model));
+
+    let mut small = block();
+    quantize_int8(&mut small).unwrap();
+    load_adapter(&mut small, &folder).unwrap();
+    assert!(output(&small).allclose(&output(&model), 0.0, 0.02));
+}
+
+#[test]
+fn adapters_that_do_not_fit_are_refused_by_name() {
+    let folder = tempfile::tempdir().unwrap();
+    assert!(save_adapter(&block(), &folder, "base").is_err());
+    save_adapter(&tuned(&LoraConfig::new(2)), &folder, "base").unwrap();
+    let refusal = |model: &mut dyn Module| {
+        let before = model.state_dict();
+        let fault = load_adapter(model, &folder).unwrap_err().to_string();
+        assert_eq!(model.state_dict(), before);
+        fault
+    };
+    assert!(refusal(&mut TransformerEncoderLayer::new(6, 2, 7)).contains("linear1 needs"));
+    assert!(refusal(&mut Linear::new(6, 6)).contains("no place for base_model.model."));
+
+    let path = folder.path().join("adapter_config.json");
+    let config: Value = serde_json::from_str(&fs::read_to_string(&path).unwrap()).unwrap();
+    for (key, value, named) in [
+        ("use_dora", json!(true), "use_dora"),
+        ("peft_type", json!("IA3"), "IA3"),
+        ("init_lora_weights", json!("pissa"), "pissa"),
+        ("alpha_pattern", json!({"linear.*": 2}), "linear.*"),
+        ("r", json!(1u64 << 40), "needs a lora_A of [1099511627776"),
+        ("lora_dropout", json!(2), "lora_dropout"),
+    ] {
+        let mut changed = config.clone();
+        changed[key] = value;
+        fs::write(&path, changed.to_string()).unwrap();
+        let fault = refusal(&mut block());
+        assert!(fault.contains(named), "{fault}");
+    }
 }

@@ -22,6 +22,7 @@ mod losses;
 mod messages;
 mod modules;
 mod optimizers;
+mod peft;
 mod printing;
 mod properties;
 mod random;

@@ -4,3 +4,4 @@ mod config;
 mod weights;
 
 pub use config::GptConfig;
+pub(super) use weights::published_name;

@@ -19,6 +19,13 @@ const NAMES: [(&str, &str); 10] = [
     ("mlp.c_proj.", "linear2."),
 ];
 
+/// What `transformers`' `GPT2LMHeadModel` calls our module, projection or tensor at `path`.
+pub(in crate::models) fn published_name(path: &str) -> String {
+    let path = format!("{path}.").replace("in_proj.", "in_proj_");
+    let name = NAMES.iter().fold(path, |path, (theirs, ours)| path.replacen(ours, theirs, 1));
+    format!("transformer.{}", name.trim_end_matches('.'))
+}
+
 /// Entries that say nothing new: stored causal masks, and a second name for the token table.
 const REDUNDANT: [&str; 3] = [".attn.bias", ".attn.masked_bias", "lm_head.weight"];
 
