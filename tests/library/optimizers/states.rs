@@ -3,8 +3,11 @@
 use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::path::Path;
 
+use forge::checkpoint::{GrowOptions, grow};
 use forge::dict;
-use forge::optim::{ExponentialLR, MultiStepLR, Muon, Optim, RMSprop, SequentialLR, Stateful};
+use forge::optim::{
+    ExponentialLR, MultiStepLR, Muon, OneCycle, OneCycleLR, Optim, RMSprop, SequentialLR, Stateful,
+};
 use forge::prelude::*;
 use forge::state::{Dict, Error, Value};
 
@@ -126,6 +129,45 @@ fn several_schedulers_load_together_or_not_at_all() {
         assert_refused(schedulers.load_state_dict(&saved), "1.step_size` is missing");
         assert_eq!(schedulers.state_dict(), before);
     }
+}
+
+#[test]
+fn a_users_optimizer_grows_under_a_schedule() {
+    let begin = |groups: &[&Linear]| {
+        let mut optimizer = Optim::<RmsProp>::new(groups[0].parameters());
+        groups[1..].iter().for_each(|layer| _ = optimizer.add_param_group(layer.parameters()));
+        let cycle = OneCycle::new(0.1, 10).cycle_momentum(false);
+        let scheduler = OneCycleLR::with_settings(&mut optimizer, cycle);
+        (optimizer, scheduler)
+    };
+    let (kept, added) = (Linear::new(2, 2), Linear::new(2, 1));
+    let (mut optimizer, mut scheduler) = begin(&[&kept]);
+    kept.forward(&Tensor::ones(&[2])).sum().backward();
+    optimizer.step();
+    scheduler.step(&mut optimizer);
+    let old = dict! {
+        "model" => dict! { "kept" => kept.state_dict() }.get::<StateDict>("").unwrap(),
+        "optimizer" => optimizer.state_dict(),
+        "scheduler" => scheduler.state_dict(),
+    };
+    let larger = dict! { "kept" => kept.state_dict(), "added" => added.state_dict() };
+    let new = dict! { "model" => larger.get::<StateDict>("").unwrap() };
+    let grown = grow(&old, &new, &GrowOptions::new()).unwrap().tree;
+
+    let (mut optimizer, mut scheduler) = begin(&[&kept, &added]);
+    optimizer.load_state_dict(grown.get("optimizer").unwrap()).unwrap();
+    scheduler.load_state_dict(grown.get("scheduler").unwrap()).unwrap();
+    added.forward(&kept.forward(&Tensor::ones(&[2]))).backward();
+    optimizer.step();
+    scheduler.step(&mut optimizer);
+    let steps = [0, 2].map(|id| optimizer.state_dict().get(&format!("state.{id}.step")));
+    assert_eq!((steps, optimizer.lrs()), ([Ok(2u64), Ok(1)], vec![0.1, 0.1]));
+}
+
+#[test]
+fn the_book_shows_the_users_optimizer_that_is_tested() {
+    let (_, code) = include_str!("custom.rs").split_once("use ").unwrap();
+    assert!(include_str!("../../../book/src/optimizers.md").contains(code));
 }
 
 /// It is enough that this compiles.
