@@ -71,6 +71,10 @@ pub(crate) fn library_only_lines(text: &str) -> Result<Vec<Range<usize>>> {
             }
         }
         found.sort_by_key(|lines| lines.start);
+        // Two neighbours may both take the blank line between them.
+        for i in 1..found.len() {
+            found[i].start = found[i].start.max(found[i - 1].end);
+        }
         Ok(found)
     })?
 }
