@@ -1,59 +1,23 @@
 //! Growing: carrying a run over from a smaller model to a larger one.
 
+mod error;
+mod groups;
 mod optimizer;
+mod options;
+mod paths;
 mod positions;
 mod tensors;
 
+pub use error::GrowError;
 pub use optimizer::add_group;
+pub use options::GrowOptions;
 pub use tensors::copy_tensors;
 
 use super::weights::{is_model, is_optimizer, models};
 use crate::dict;
-use crate::state::{self, Value};
-use positions::Census;
+use crate::state::Value;
+use positions::Matcher;
 use tensors::Transfer;
-
-/// What [`grow`] cannot work out for itself.
-#[derive(Clone, Debug, Default)]
-#[must_use]
-pub struct GrowOptions {
-    renames: Vec<(String, String)>,
-    buffers: Vec<String>,
-    parameters: Vec<(String, Vec<String>)>,
-}
-
-impl GrowOptions {
-    /// No renames and no hints.
-    pub fn new() -> Self {
-        Self::default()
-    }
-
-    /// Moves the old key `from`, and all under it, to `to`: `layers.2` takes `layers.2.weight`
-    /// along, but not `layers.20.weight`. All renames happen at once, so they may form a chain or a
-    /// swap. Put a model's path in front to rename in that model alone.
-    pub fn rename(mut self, from: &str, to: &str) -> Self {
-        self.renames.push((from.trim_end_matches('.').into(), to.trim_end_matches('.').into()));
-        self
-    }
-
-    /// Says that no optimizer holds the tensors with `key` in their path: they are buffers, are
-    /// frozen, or repeat a tied weight. BatchNorm's buffers and integer tensors are known already.
-    pub fn buffer(mut self, key: &str) -> Self {
-        self.buffers.push(key.into());
-        self
-    }
-
-    /// Says which old parameters the optimizer at the path `optimizer` holds, in its order, group
-    /// after group. Each key names a parameter, or a layer or model with all of its parameters.
-    pub fn parameters<K: Into<String>>(
-        mut self,
-        optimizer: &str,
-        keys: impl IntoIterator<Item = K>,
-    ) -> Self {
-        self.parameters.push((optimizer.into(), keys.into_iter().map(Into::into).collect()));
-        self
-    }
-}
 
 /// A grown checkpoint, and an account of it. Tensors are named by their paths.
 #[derive(Clone, Debug)]
@@ -79,36 +43,6 @@ pub struct Group {
     pub index: usize,
     /// Its parameters, in order.
     pub parameters: Vec<String>,
-}
-
-/// Why a checkpoint could not be grown.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[non_exhaustive]
-pub enum GrowError {
-    /// Old entries have no place in the new model, or a place of another shape.
-    #[error(
-        "not every old entry has a place in the new model:\n  {}\nIf layers have moved, give a rename \
-         (--rename FROM=TO) for each",
-        .0.join("\n  ")
-    )]
-    NoPlace(Vec<String>),
-    /// An option names something that is not there, or contradicts another.
-    #[error("{0}")]
-    BadOption(String),
-    /// It is not certain which parameters an optimizer holds.
-    #[error(
-        "cannot tell which parameters `{optimizer}` holds: {reason}\nName the tensors that it does not \
-         hold (--buffer KEY), or list in its order those that it does (--parameters {optimizer}=KEY,KEY,…)"
-    )]
-    InDoubt {
-        /// The optimizer's path.
-        optimizer: String,
-        /// What does not add up.
-        reason: String,
-    },
-    /// A checkpoint is not laid out as PyTorch lays it out.
-    #[error(transparent)]
-    Content(#[from] state::Error),
 }
 
 /// Copies the state in `old` into `new`, which is that of a larger model. Each may be bare weights
@@ -146,14 +80,14 @@ pub fn grow(old: &Value, new: &Value, options: &GrowOptions) -> Result<Grown, Gr
             "`{path}` is not one of the optimizers {known:?}"
         )));
     }
-    let mut census = Census::new(&old, &transfer, options, optimizers.len())?;
+    let mut matcher = Matcher::new(&old, &transfer, options, optimizers.len())?;
     let (mut groups, mut grown) = (Vec::new(), Vec::new());
     for (path, optimizer) in &optimizers {
         let fresh = new.get::<&Value>(path).ok().filter(|fresh| is_optimizer(fresh));
-        let held = census.held_by(path, optimizer, fresh)?;
-        grown.push(optimizer::grown(optimizer, fresh, &held).map_err(|e| e.under(path))?);
+        let keys = matcher.keys_of(path, optimizer, fresh)?;
+        grown.push(optimizer::grown(optimizer, fresh, &keys).map_err(|e| e.under(path))?);
         let lists =
-            held.groups.into_iter().chain(Some(held.added).filter(|added| !added.is_empty()));
+            keys.groups.into_iter().chain(Some(keys.added).filter(|added| !added.is_empty()));
         let group = |(index, parameters)| Group { optimizer: path.clone(), index, parameters };
         groups.extend(lists.enumerate().map(group));
     }
@@ -180,10 +114,4 @@ fn aligned(old: &Value, new: &Value) -> (Value, Value) {
         }
         _ => (old.clone(), new.clone()),
     }
-}
-
-/// What follows `scope` in `path`, if `path` is `scope` or lies under it. All lies under "".
-fn within<'a>(scope: &str, path: &'a str) -> Option<&'a str> {
-    let rest = path.strip_prefix(scope)?;
-    if scope.is_empty() || rest.is_empty() { Some(rest) } else { rest.strip_prefix('.') }
 }

@@ -2,8 +2,8 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::positions::Held;
-use super::within;
+use super::groups::ParameterKeys;
+use super::paths::within;
 use crate::checkpoint::weights::is_optimizer;
 use crate::state::{Dict, Error, Value};
 
@@ -40,10 +40,10 @@ pub fn add_group(optimizer: &Value, mut settings: Dict, count: usize) -> Result<
     Ok(grown.into())
 }
 
-/// The `old` optimizer with the parameters that `held` adds. `fresh` is its twin in the new tree.
-pub fn grown(old: &Value, fresh: Option<&Value>, held: &Held) -> Result<Value, Error> {
+/// The `old` optimizer with the parameters that `keys` adds. `fresh` is the same optimizer in the new tree.
+pub fn grown(old: &Value, fresh: Option<&Value>, keys: &ParameterKeys) -> Result<Value, Error> {
     let mut grown = old.clone();
-    if !held.added.is_empty() {
+    if !keys.added.is_empty() {
         let mut settings = last_group(old)?.clone();
         if let Some(fresh) = fresh.map(last_group).transpose()? {
             for (key, value) in settings.iter_mut() {
@@ -52,13 +52,13 @@ pub fn grown(old: &Value, fresh: Option<&Value>, held: &Held) -> Result<Value, E
                 *value = fresh.get(key.clone()).or_else(or_lr).unwrap_or(value).clone();
             }
         }
-        grown = add_group(old, settings, held.added.len())?;
+        grown = add_group(old, settings, keys.added.len())?;
     }
     let has_names = |value: &Value| value.get::<&Value>("param_names").is_ok();
-    let names = held.groups.iter().chain([&held.added]);
+    let names = keys.groups.iter().chain([&keys.added]);
     for ((_, group), names) in grown.find_all_mut(has_names).into_iter().zip(names) {
         if let Value::Dict(group) = group {
-            let names = names.iter().map(|name| within(&held.scope, name).unwrap_or(name));
+            let names = names.iter().map(|name| within(&keys.scope, name).unwrap_or(name));
             group.insert("param_names", names.collect::<Value>());
         }
     }

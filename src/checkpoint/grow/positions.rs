@@ -1,316 +1,262 @@
 //! Working out which of an optimizer's positions is which key, since files do not say.
 //!
-//! The guess is the model's keys in order, less buffers and repeats of a tied weight. It is kept
+//! An optimizer trains some *scope*: a model, a part of one, or all of the models together. For each
+//! scope, the guess is its keys in order, less buffers and repeats of a tied weight. A guess is kept
 //! only if the counts and the moments' shapes bear it out, and bear out no other.
 
 use std::collections::{HashMap, HashSet};
 
 use indexmap::IndexSet;
 
+use super::error::GrowError;
+use super::groups::{GroupShapes, MAX_ALTERNATIVES, Parameter, ParameterKeys};
+use super::options::GrowOptions;
+use super::paths::{mentions, within};
 use super::tensors::Transfer;
-use super::{GrowError, GrowOptions, within};
 use crate::checkpoint::weights::models;
-use crate::state::{self, Dict, StateDict, Value, join_path};
+use crate::state::{StateDict, Value, join_path};
 
 const BUFFERS: [&str; 3] = ["running_mean", "running_var", "num_batches_tracked"];
-/// What PyTorch's optimizers call the state that has its parameter's shape.
-const MOMENTS: [&str; 7] =
-    ["exp_avg", "momentum_buffer", "square_avg", "sum", "ax", "prev", "variance"];
-/// The most ways of dealing keys to groups, and the most sets of keys, that are weighed at once.
-const MOST_GUESSES: usize = 1000;
 
-/// The parameters of one optimizer, by their paths in the grown tree.
-pub struct Held {
-    pub groups: Vec<Vec<String>>,
-    pub added: Vec<String>,
-    /// The path of the model, or the part of one, that it trains.
-    pub scope: String,
-}
-
-/// For each position of each group, the shape of its moments if it has any.
-type Slots<'a> = Vec<Vec<Option<&'a [usize]>>>;
-
-pub struct Census<'a> {
+/// Matches each optimizer of a checkpoint to the keys of its parameters.
+pub struct Matcher<'a> {
     transfer: &'a Transfer,
     options: &'a GrowOptions,
-    new_names: HashMap<&'a str, &'a str>,
-    fresh: HashSet<&'a str>,
+    /// For each old key, its key in the grown tree.
+    new_keys: HashMap<&'a str, &'a str>,
+    /// The keys that only the grown tree has.
+    fresh_keys: HashSet<&'a str>,
+    /// The paths of the old tree's state dicts.
     models: Vec<String>,
-    /// The paths of all that an optimizer might train.
     scopes: IndexSet<String>,
     /// The scopes that earlier optimizers were found to train.
-    claimed: HashSet<String>,
-    optimizers: usize,
+    matched_scopes: HashSet<String>,
+    optimizer_count: usize,
 }
 
-impl<'a> Census<'a> {
+impl<'a> Matcher<'a> {
     pub fn new(
         old: &Value,
         transfer: &'a Transfer,
         options: &'a GrowOptions,
-        optimizers: usize,
+        optimizer_count: usize,
     ) -> Result<Self, GrowError> {
-        let all = || transfer.old.keys().chain(transfer.grown.keys());
-        let unknown = options.buffers.iter().find(|key| !all().any(|name| mentions(name, key)));
-        if let Some(key) = unknown {
-            return Err(GrowError::BadOption(format!("the buffer `{key}` matches no key")));
+        for buffer in &options.buffers {
+            if !transfer.all_keys().any(|key| mentions(key, buffer)) {
+                return Err(GrowError::BadOption(format!("the buffer `{buffer}` matches no key")));
+            }
         }
         let models: Vec<String> = models(old).into_iter().map(|(path, _)| path).collect();
-        let mut scopes: IndexSet<String> = models.iter().cloned().collect();
-        if !matches!(&models[..], [model] if all().all(|name| within(model, name).is_some())) {
-            scopes.insert(String::new());
-            scopes.extend(
-                transfer.old.keys().filter_map(|name| Some(name.split_once('.')?.0.into())),
-            );
-        }
-        // Several optimizers may share out one model, as a GAN's do its two halves.
-        for model in models.iter().filter(|_| optimizers > models.len()) {
-            let parts = transfer.old.keys().filter_map(|name| within(model, name)?.split_once('.'));
-            scopes.extend(parts.map(|(part, _)| join_path(model, part)));
-        }
-        // Reversed, so that a name's own new place wins over a later one that is tied to it.
-        let new_names =
-            transfer.copied.iter().rev().map(|(from, to)| (&from[..], &to[..])).collect();
-        let fresh = transfer.fresh.iter().map(String::as_str).collect();
         Ok(Self {
             transfer,
             options,
-            new_names,
-            fresh,
+            // Reversed, so that a key's own new place wins over a later one that is tied to it.
+            new_keys: transfer.copied.iter().rev().map(|(from, to)| (&from[..], &to[..])).collect(),
+            fresh_keys: transfer.fresh.iter().map(String::as_str).collect(),
+            scopes: possible_scopes(transfer, &models, optimizer_count),
             models,
-            scopes,
-            claimed: HashSet::new(),
-            optimizers,
+            matched_scopes: HashSet::new(),
+            optimizer_count,
         })
     }
 
-    /// What the optimizer at `path` holds. `fresh` is its twin in the new tree.
-    pub fn held_by(
+    /// The parameters of the old `optimizer` at `path`. `fresh` is the same one in the new tree.
+    pub fn keys_of(
         &mut self,
         path: &str,
         optimizer: &Value,
         fresh: Option<&Value>,
-    ) -> Result<Held, GrowError> {
+    ) -> Result<ParameterKeys, GrowError> {
         let in_doubt = |reason| GrowError::InDoubt { optimizer: path.into(), reason };
-        let slots = slots(optimizer).map_err(|error| error.under(path))?;
-        if let Some((_, keys)) = self.options.parameters.iter().find(|(at, _)| at == path) {
-            return self.as_told(keys, &slots).map_err(in_doubt);
+        let shapes = GroupShapes::of(optimizer).map_err(|error| error.under(path))?;
+        if let Some((_, listed)) = self.options.parameters.iter().find(|(at, _)| at == path) {
+            return self.as_listed(listed, &shapes).map_err(in_doubt);
         }
-        if self.scopes.len() * self.optimizers > MOST_GUESSES {
+        if self.scopes.len() * self.optimizer_count > MAX_ALTERNATIVES {
             return Err(in_doubt("there are too many models that it might train".into()));
         }
-        let fresh_slots = fresh.map(self::slots).transpose().map_err(|error| error.under(path))?;
-        let fresh_count = fresh_slots.map(|slots| slots.iter().map(Vec::len).sum());
+        let fresh = fresh.map(GroupShapes::of).transpose().map_err(|error| error.under(path))?;
+        let fresh_count = fresh.map(|shapes| shapes.count());
         let names = recorded_names(optimizer);
 
-        let (mut fits, mut misfits) = (Vec::new(), Vec::new());
+        let (mut guesses, mut reasons) = (Vec::new(), String::new());
         for scope in &self.scopes {
-            match self.guess(scope, &slots, names.as_deref(), fresh_count) {
-                Ok(held) => fits.push(held),
-                Err(reason) if self.scopes.len() == 1 => misfits.push(reason),
-                Err(reason) => misfits.push(format!("\n  for {}, {reason}", shown(scope))),
+            match self.guess(scope, &shapes, names.as_deref(), fresh_count) {
+                Ok(keys) => guesses.push(keys),
+                Err(reason) if self.scopes.len() == 1 => reasons = reason,
+                Err(reason) => reasons += &format!("\n  for {}, {reason}", describe(scope)),
             }
         }
-        // A model and its moving average both fit, but it makes no difference which is meant.
-        let outcome = |held: &Held| {
-            let short = |name: &String| within(&held.scope, name).unwrap_or(name).to_string();
-            held.groups.iter().flatten().chain(&held.added).map(short).collect::<Vec<_>>()
-        };
-        let mut seen = HashSet::new();
-        fits.retain(|held| seen.insert((held.groups.clone(), held.added.clone())));
-        match &fits[..] {
-            [] => Err(in_doubt(misfits.concat())),
-            [first, rest @ ..] => {
-                match rest.iter().find(|other| outcome(other) != outcome(first)) {
-                    Some(other) => Err(in_doubt(format!(
-                        "both {} and {} fit it",
-                        shown(&first.scope),
-                        shown(&other.scope)
-                    ))),
-                    None => {
-                        let unclaimed =
-                            fits.iter().position(|held| self.claimed.insert(held.scope.clone()));
-                        Ok(fits.swap_remove(unclaimed.unwrap_or(0)))
-                    }
-                }
-            }
+        if guesses.is_empty() {
+            return Err(in_doubt(reasons));
         }
+        self.choose(guesses).map_err(in_doubt)
     }
 
+    /// One of several `guesses` that all fit, if it makes no difference which. It makes none between
+    /// a model and its moving average, which have the same keys under different paths.
+    fn choose(&mut self, mut guesses: Vec<ParameterKeys>) -> Result<ParameterKeys, String> {
+        let mut seen = HashSet::new();
+        guesses.retain(|guess| seen.insert((guess.groups.clone(), guess.added.clone())));
+        let first = &guesses[0];
+        if let Some(other) =
+            guesses.iter().find(|other| relative_keys(other) != relative_keys(first))
+        {
+            let (first, other) = (describe(&first.scope), describe(&other.scope));
+            return Err(format!("both {first} and {other} fit it"));
+        }
+        // Two optimizers of two equal models get one each.
+        let unmatched =
+            guesses.iter().position(|guess| !self.matched_scopes.contains(&guess.scope));
+        let chosen = guesses.swap_remove(unmatched.unwrap_or(0));
+        self.matched_scopes.insert(chosen.scope.clone());
+        Ok(chosen)
+    }
+
+    /// The optimizer's parameters if it trains `scope`, or why it cannot.
     fn guess(
         &self,
         scope: &str,
-        slots: &Slots,
+        shapes: &GroupShapes,
         names: Option<&[&str]>,
         fresh_count: Option<usize>,
-    ) -> Result<Held, String> {
+    ) -> Result<ParameterKeys, String> {
         let groups = match names {
             Some(names) => {
-                self.in_order(names.iter().map(|name| join_path(scope, name)).collect(), slots)?
+                let keys = names.iter().map(|name| join_path(scope, name)).collect();
+                shapes.split(&self.with_shapes(keys)?)?
             }
-            None => self.dealt(self.parameters(&self.transfer.old, scope), slots)?,
+            None => {
+                shapes.assign(&self.with_shapes(self.parameters(&self.transfer.old, scope))?)?
+            }
         };
-        let held = self.held(groups, self.added(scope), scope);
-        let count = held.groups.iter().map(Vec::len).sum::<usize>() + held.added.len();
-        match fresh_count.filter(|&fresh_count| fresh_count != count) {
-            Some(fresh_count) => Err(format!(
-                "the new optimizer holds {fresh_count} parameters, but adding {:?} makes {count}",
-                held.added
-            )),
-            None => Ok(held),
+        let added = self.added_parameters(scope);
+        let count = shapes.count() + added.len();
+        if let Some(fresh_count) = fresh_count.filter(|&fresh_count| fresh_count != count) {
+            return Err(format!(
+                "the new optimizer holds {fresh_count} parameters, but adding {added:?} makes {count}"
+            ));
         }
+        Ok(ParameterKeys { groups: self.renamed(groups), added, scope: scope.into() })
     }
 
-    fn as_told(&self, keys: &[String], slots: &Slots) -> Result<Held, String> {
+    /// The optimizer's parameters, from the parameters, layers and models that the user has `listed`.
+    fn as_listed(&self, listed: &[String], shapes: &GroupShapes) -> Result<ParameterKeys, String> {
         let old = &self.transfer.old;
-        let (mut names, mut added, mut models) = (Vec::new(), IndexSet::new(), IndexSet::new());
-        for key in keys {
-            let exists = |path: &String| old.keys().any(|name| within(path, name).is_some());
-            let in_models = self.models.iter().map(|model| join_path(model, key)).filter(exists);
-            let path = match (exists(key), &in_models.collect::<Vec<_>>()[..]) {
-                (true, _) => key.clone(),
-                (_, [path]) => path.clone(),
-                (_, []) => return Err(format!("no old key is, or starts with, `{key}`")),
-                (_, paths) => return Err(format!("`{key}` could be any of {paths:?}")),
-            };
+        let (mut keys, mut added, mut models) = (Vec::new(), IndexSet::new(), IndexSet::new());
+        for item in listed {
+            let path = self.full_path(item)?;
             models.extend(self.models.iter().find(|model| within(model, &path).is_some()));
-            added.extend(self.added(&path));
-            names.extend(if old.contains_key(&path) {
+            added.extend(self.added_parameters(&path));
+            keys.extend(if old.contains_key(&path) {
                 vec![path]
             } else {
                 self.parameters(old, &path)
             });
         }
         // The only optimizer of a model takes all that is new in it, not only in the named parts.
-        if self.optimizers <= self.models.len() {
-            added = models.iter().flat_map(|model| self.added(model)).collect();
+        if self.optimizer_count <= self.models.len() {
+            added = models.iter().flat_map(|model| self.added_parameters(model)).collect();
         }
-        if names.iter().collect::<HashSet<_>>().len() < names.len() {
+        if keys.iter().collect::<HashSet<_>>().len() < keys.len() {
             return Err("a parameter is listed twice".into());
         }
-        let scope = if models.len() == 1 { models[0] } else { "" };
-        Ok(self.held(self.in_order(names, slots)?, added.into_iter().collect(), scope))
+        Ok(ParameterKeys {
+            groups: self.renamed(shapes.split(&self.with_shapes(keys)?)?),
+            added: added.into_iter().collect(),
+            scope: if models.len() == 1 { models[0].clone() } else { String::new() },
+        })
     }
 
-    fn held(&self, mut groups: Vec<Vec<String>>, added: Vec<String>, scope: &str) -> Held {
-        groups.iter_mut().flatten().for_each(|name| *name = self.new_names[name.as_str()].into());
-        Held { groups, added, scope: scope.into() }
+    /// The path in the old tree that the user means by `key`, which may lack its model's path.
+    fn full_path(&self, key: &str) -> Result<String, String> {
+        let exists = |path: &str| self.transfer.old.keys().any(|old| within(path, old).is_some());
+        if exists(key) {
+            return Ok(key.into());
+        }
+        let in_models = self.models.iter().map(|model| join_path(model, key));
+        match &in_models.filter(|path| exists(path)).collect::<Vec<_>>()[..] {
+            [path] => Ok(path.clone()),
+            [] => Err(format!("no old key is, or starts with, `{key}`")),
+            paths => Err(format!("`{key}` could be any of {paths:?}")),
+        }
     }
 
     /// The keys under `scope`, less buffers and repeats of a tied weight.
     fn parameters(&self, weights: &StateDict, scope: &str) -> Vec<String> {
         let buffers = || BUFFERS.into_iter().chain(self.options.buffers.iter().map(String::as_str));
         let mut seen = HashSet::new();
-        let parameters = weights.iter().filter(|(name, tensor)| {
-            within(scope, name).is_some()
+        let parameters = weights.iter().filter(|(key, tensor)| {
+            within(scope, key).is_some()
                 && tensor.dtype().is_float()
-                && !buffers().any(|key| mentions(name, key))
+                && !buffers().any(|buffer| mentions(key, buffer))
                 && tensor.identity().is_none_or(|identity| seen.insert(identity))
         });
-        parameters.map(|(name, _)| name.clone()).collect()
+        parameters.map(|(key, _)| key.clone()).collect()
     }
 
-    fn added(&self, scope: &str) -> Vec<String> {
+    /// The parameters under `scope` that only the grown tree has.
+    fn added_parameters(&self, scope: &str) -> Vec<String> {
         let mut parameters = self.parameters(&self.transfer.grown, scope);
-        parameters.retain(|name| self.fresh.contains(name.as_str()));
+        parameters.retain(|key| self.fresh_keys.contains(key.as_str()));
         parameters
     }
 
-    /// Cuts `names` into the groups, one after another, if their shapes allow.
-    fn in_order(&self, names: Vec<String>, slots: &Slots) -> Result<Vec<Vec<String>>, String> {
-        check_count(&names, slots)?;
-        for (position, (name, slot)) in names.iter().zip(slots.iter().flatten()).enumerate() {
-            let shape = self.transfer.old.get(name).ok_or(format!("there is no `{name}`"))?.shape();
-            if let Some(moments) = slot.filter(|moments| *moments != shape) {
-                return Err(format!(
-                    "position {position} has moments of {moments:?}, but `{name}` is {shape:?}"
-                ));
-            }
-        }
-        let mut names = names.into_iter();
-        Ok(slots.iter().map(|group| names.by_ref().take(group.len()).collect()).collect())
+    fn with_shapes(&self, old_keys: Vec<String>) -> Result<Vec<Parameter<'a>>, String> {
+        let parameter = |key: String| match self.transfer.old.get(&key) {
+            Some(tensor) => Ok(Parameter { key, shape: tensor.shape() }),
+            None => Err(format!("there is no `{key}`")),
+        };
+        old_keys.into_iter().map(parameter).collect()
     }
 
-    /// Deals `names` out to the groups, keeping their order within each, if just one way fits.
-    fn dealt(&self, names: Vec<String>, slots: &Slots) -> Result<Vec<Vec<String>>, String> {
-        check_count(&names, slots)?;
-        let ambiguous =
-            || format!("its {} groups could be made up in more than one way", slots.len());
-        if slots.len() * slots.len() > MOST_GUESSES {
-            return Err(ambiguous());
+    fn renamed(&self, mut groups: Vec<Vec<String>>) -> Vec<Vec<String>> {
+        for key in groups.iter_mut().flatten() {
+            *key = self.new_keys[key.as_str()].into();
         }
-        // For each step, the ways to get there: by how full each group is, the group that took the
-        // last name, and whether that is the only way.
-        let mut steps = vec![HashMap::from([(vec![0; slots.len()], (0, true))])];
-        for (step, name) in names.iter().enumerate() {
-            let (shape, mut next) = (self.transfer.old[name].shape(), HashMap::new());
-            for (filled, &(_, is_only)) in &steps[step] {
-                for (group, slots) in slots.iter().enumerate() {
-                    if slots.get(filled[group]).is_some_and(|slot| slot.is_none_or(|s| s == shape))
-                    {
-                        let mut filled = filled.clone();
-                        filled[group] += 1;
-                        next.entry(filled)
-                            .and_modify(|way| *way = (group, false))
-                            .or_insert((group, is_only));
-                    }
-                }
-            }
-            if next.len() > MOST_GUESSES || step * next.len() > MOST_GUESSES * MOST_GUESSES {
-                return Err(ambiguous());
-            }
-            steps.push(next);
-        }
-        let mut filled: Vec<usize> = slots.iter().map(Vec::len).collect();
-        match steps[names.len()].get(&filled) {
-            None => return self.in_order(names, slots), // It fails too, and says where.
-            Some((_, false)) => return Err(ambiguous()),
-            Some((_, true)) => {}
-        }
-        let mut groups: Vec<_> = filled.iter().map(|&len| vec![String::new(); len]).collect();
-        for (name, ways) in names.into_iter().zip(&steps[1..]).rev() {
-            let group = ways[&filled].0;
-            filled[group] -= 1;
-            groups[group][filled[group]] = name;
-        }
-        Ok(groups)
+        groups
     }
 }
 
-fn check_count(names: &[String], slots: &Slots) -> Result<(), String> {
-    match slots.iter().map(Vec::len).sum::<usize>() {
-        count if count == names.len() => Ok(()),
-        count => Err(format!(
-            "it holds {count} parameters, but {} keys look like parameters",
-            names.len()
-        )),
+/// The paths of all that an optimizer might train.
+fn possible_scopes(
+    transfer: &Transfer,
+    models: &[String],
+    optimizer_count: usize,
+) -> IndexSet<String> {
+    let mut scopes: IndexSet<String> = models.iter().cloned().collect();
+    let is_one_model =
+        matches!(models, [model] if transfer.all_keys().all(|key| within(model, key).is_some()));
+    if !is_one_model {
+        // It may train everything, or one of the entries at the top of the tree.
+        scopes.insert(String::new());
+        scopes.extend(transfer.old.keys().filter_map(|key| Some(key.split_once('.')?.0.into())));
     }
+    // Several optimizers may each train a part of one model, as a GAN's do its two halves.
+    if optimizer_count > models.len() {
+        for model in models {
+            let parts = transfer.old.keys().filter_map(|key| within(model, key)?.split_once('.'));
+            scopes.extend(parts.map(|(part, _)| join_path(model, part)));
+        }
+    }
+    scopes
 }
 
-fn slots(optimizer: &Value) -> Result<Slots<'_>, state::Error> {
-    let state: &Dict = optimizer.get("state")?;
-    let shape = |id: i64| {
-        let state = state.get(id)?;
-        MOMENTS.iter().find_map(|name| Some(state.get::<&Value>(name).ok()?.as_tensor()?.shape()))
-    };
-    let groups = 0..optimizer.get::<Vec<&Dict>>("param_groups")?.len();
-    let ids =
-        groups.map(|group| optimizer.get::<Vec<i64>>(&format!("param_groups.{group}.params")));
-    ids.map(|ids| Ok(ids?.into_iter().map(shape).collect())).collect()
+/// All of the keys, without the path of their scope.
+fn relative_keys(keys: &ParameterKeys) -> Vec<&str> {
+    let all = keys.groups.iter().flatten().chain(&keys.added);
+    all.map(|key| within(&keys.scope, key).unwrap_or(key)).collect()
 }
 
 /// PyTorch records the names if the optimizer was given `named_parameters()`.
 fn recorded_names(optimizer: &Value) -> Option<Vec<&str>> {
-    let groups = optimizer.get::<Vec<&Value>>("param_groups").ok()?.into_iter();
-    let names: Option<Vec<Vec<&str>>> = groups.map(|group| group.get("param_names").ok()).collect();
-    Some(names?.concat())
+    let mut names = Vec::new();
+    for group in optimizer.get::<Vec<&Value>>("param_groups").ok()? {
+        names.extend(group.get::<Vec<&str>>("param_names").ok()?);
+    }
+    Some(names)
 }
 
-/// Whether `key` is one or more whole steps of `path`.
-fn mentions(path: &str, key: &str) -> bool {
-    format!(".{path}.").contains(&format!(".{}.", key.trim_end_matches('.')))
-}
-
-fn shown(scope: &str) -> String {
+fn describe(scope: &str) -> String {
     if scope.is_empty() { "all the models together".into() } else { format!("`{scope}`") }
 }

@@ -2,8 +2,10 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
+use super::error::GrowError;
 use super::optimizer::is_scheduler;
-use super::{GrowError, GrowOptions, within};
+use super::options::GrowOptions;
+use super::paths::within;
 use crate::checkpoint::weights::{is_bookkeeping, is_optimizer, models};
 use crate::state::{self, StateDict, Value, join_path};
 
@@ -89,6 +91,11 @@ impl Transfer {
         Ok(Self { old, grown, copied, fresh })
     }
 
+    /// The old keys, and then the new ones.
+    pub fn all_keys(&self) -> impl Iterator<Item = &str> {
+        self.old.keys().chain(self.grown.keys())
+    }
+
     /// Puts the grown weights into `tree`, and with them all that `old` holds besides weights.
     pub fn apply(&self, old: &Value, tree: &mut Value) {
         for (path, slot) in tree.find_all_mut(Value::is_tensor) {
@@ -96,7 +103,7 @@ impl Transfer {
                 *slot = tensor.clone().into();
             }
         }
-        let weights: BTreeSet<&str> = self.old.keys().chain(self.grown.keys()).collect();
+        let weights: BTreeSet<&str> = self.all_keys().collect();
         let holds_weights = |path: &str| {
             let first_under = if path.is_empty() { String::new() } else { format!("{path}.") };
             let next = weights.range(first_under.as_str()..).next();
