@@ -14,13 +14,14 @@ pub fn read_and_use(file: &[u8]) {
     }
     tree.tensors().iter().for_each(|(_, tensor)| drop(tensor.to_array()));
     assert_eq!(checkpoint::diff(&tree, &tree), []);
-    let _ = checkpoint::find_weights(&tree);
+    let _ = checkpoint::Weights::find(&tree);
     let _ = checkpoint::grow(&tree, &tree, &GrowOptions::new());
     let mut optimizer = Adam::new(Linear::new(2, 2).parameters());
     for (_, part) in tree.children() {
         let _ = optimizer.load_state_dict(part);
         let _ = StepLR::new(&mut optimizer, 1, 0.5).load_state_dict(part);
     }
+    forge::files::set_sync(false);
     assert_survives_saving(&tree);
 }
 

@@ -1,4 +1,4 @@
-"""Exports a tiny BERT tagger to ONNX, converts it with forge, and has transformers load the result."""
+"""Exports tiny models to ONNX, and checks that forge converts each to its state dict or says why not."""
 
 import argparse
 import subprocess
@@ -12,6 +12,7 @@ import transformers
 from scripts.builds import forge_command
 from huggingface_hub import hf_hub_download
 from safetensors.torch import load_file
+from torch import nn
 
 
 def convert(model: Path | str, config: Path | str, folder: Path) -> dict[str, torch.Tensor]:
@@ -41,6 +42,34 @@ def check_tagger(folder: Path, trained: bool) -> None:
     print(f"transformers loads a converted {'trained' if trained else 'fresh'} tagger strictly, with its values")
 
 
+def check_exporter(folder: Path, dynamo: bool) -> None:
+    """An exporter that optimises may lose weights, which forge must say. The fix that it names must work."""
+    shared = nn.Sequential(nn.Linear(3, 3), nn.LayerNorm(3))
+    folded = nn.Sequential(nn.Conv1d(2, 2, 1), nn.BatchNorm1d(2))
+    for tensor in folded.parameters():
+        nn.init.normal_(tensor)
+    cases: dict[str, tuple[nn.Module, str | None]] = {
+        "folded": (folded, "folded BatchNorm"),
+        "equal": (nn.Sequential(shared, nn.Linear(3, 3), nn.LayerNorm(3)), "used twice" if dynamo else None),
+    }
+    for name, (model, refusal) in cases.items():
+        for optimize in [True, False]:
+            out = folder / f"{name}-{dynamo}-{optimize}" / "model.safetensors"
+            out.parent.mkdir()
+            graph = out.with_suffix(".onnx")
+            options: dict[str, Any] = {"optimize" if dynamo else "do_constant_folding": optimize}
+            torch.onnx.export(model.eval(), (torch.randn(2, 2, 3),), graph, dynamo=dynamo, verbose=False, **options)
+            result = subprocess.run([forge_command(), "convert", graph, out], capture_output=True, text=True, check=False)
+            if optimize and refusal:
+                assert result.returncode == 2 and refusal in result.stderr, result
+                continue
+            assert result.returncode == 0 and not result.stderr, result
+            expected = {key: value for key, value in model.state_dict().items() if value.is_floating_point()}
+            found = {key: value for key, value in load_file(out).items() if value.is_floating_point()}
+            torch.testing.assert_close(found, expected, atol=0, rtol=0)
+    print(f"the {'default' if dynamo else 'older'} exporter's graphs give the state dict, or the reason why not")
+
+
 def check_published(folder: Path) -> None:
     files = [hf_hub_download("Xenova/all-MiniLM-L6-v2", name) for name in ["onnx/model.onnx", "config.json"]]
     published = load_file(hf_hub_download("sentence-transformers/all-MiniLM-L6-v2", "model.safetensors"))
@@ -58,6 +87,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as name:
         check_tagger(Path(name) / "trained", trained=True)
         check_tagger(Path(name) / "fresh", trained=False)
+        check_exporter(Path(name), dynamo=False)
+        check_exporter(Path(name), dynamo=True)
         if published:
             check_published(Path(name))
 

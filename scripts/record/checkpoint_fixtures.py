@@ -241,6 +241,15 @@ def write_onnx(folder: Path) -> None:
     onnx.save(model(stored | {"again.bias": torch.ones(3)}, again), folder / "used_twice.onnx")
 
 
+def write_compiled(folder: Path) -> None:
+    """Whole modules, of which `torch.compile` wraps all or a part."""
+    layer = torch.nn.Linear(2, 1)
+    layer.load_state_dict({"weight": torch.tensor([[1.0, 2.0]]), "bias": torch.zeros(1)})
+    # This backend pickles far fewer settings than the default one.
+    torch.save(torch.compile(torch.nn.Sequential(layer), backend="eager"), folder / "whole.pt")
+    torch.save(torch.nn.Sequential(torch.compile(layer, backend="eager")), folder / "part.pt")  # type: ignore[call-overload]
+
+
 def describe(tree: object, path: tuple[str, ...] = ()) -> Iterator[str]:
     """A line for each tensor: its name, dtype, shape, and the start of its values' hash."""
     if isinstance(tree, torch.Tensor):
@@ -256,7 +265,7 @@ def main() -> None:
     folder = Path(sys.argv[1]) if len(sys.argv) > 1 else DEFAULT_FOLDER
     warnings.simplefilter("ignore")
     torch.manual_seed(0)
-    for part in ["readable", "refused", "onnx"]:
+    for part in ["readable", "refused", "onnx", "compiled"]:
         (folder / part).mkdir(parents=True, exist_ok=True)
     expected = {}
     for name, data, tree in readable_files():
@@ -266,6 +275,7 @@ def main() -> None:
     for name, data in refused_files():
         (folder / "refused" / name).write_bytes(data)
     write_onnx(folder / "onnx")
+    write_compiled(folder / "compiled")
 
 
 if __name__ == "__main__":

@@ -10,7 +10,7 @@ use super::error::{Cause, refuse};
 use super::input::Input;
 use super::limits::Budget;
 use super::view::{View, checked_bytes};
-use super::{Format, onnx, safetensors, torch, zip};
+use super::zip;
 use crate::array::Array;
 use crate::state::{StoredDType, StoredTensor, Value};
 
@@ -24,7 +24,6 @@ pub struct Contents {
     /// The names and sizes of an archive's entries.
     pub entries: Vec<(String, u64)>,
     pub metadata: BTreeMap<String, String>,
-    pub big_endian: bool,
     /// The bytes in other files that this one refers to.
     pub external_bytes: u64,
 }
@@ -48,11 +47,22 @@ pub enum Layout {
 pub struct Storage {
     pub bytes: u64,
     pub place: Place,
+    pub big_endian: bool,
+}
+
+impl Storage {
+    pub fn little_endian(bytes: u64, place: Place) -> Storage {
+        Storage { bytes, place, big_endian: false }
+    }
 }
 
 pub enum Place {
     At(u64),
-    Zipped(zip::Member),
+    /// An entry of an archive, after its first `skip` bytes.
+    Zipped {
+        member: zip::Member,
+        skip: u64,
+    },
     OtherFile(PathBuf, u64),
     /// Values that had to be decoded in order to be counted.
     Decoded(Vec<u8>),
@@ -63,16 +73,6 @@ pub fn placeholder() -> Value {
 }
 
 impl Contents {
-    pub fn read(input: &Input) -> Result<Self, Cause> {
-        match Format::detect(input)? {
-            Format::Torch => torch::read_archive(input),
-            Format::TorchLegacy => torch::read_legacy(input),
-            Format::Safetensors => safetensors::read(input),
-            Format::Onnx => onnx::read(input).map(|(contents, _)| contents),
-        }?
-        .checked(input)
-    }
-
     /// The contents of a format that holds only named tensors, each with a storage of its own.
     pub fn of_tensors(
         tensors: Vec<(String, StoredDType, Vec<usize>, Storage)>,
@@ -130,17 +130,18 @@ impl Contents {
     }
 
     pub fn read_storage(&self, tensor: &Unread, input: &Input) -> Result<StoredTensor, Cause> {
-        let (Storage { bytes, place }, dtype) = (&self.storages[tensor.storage], tensor.dtype);
+        let Storage { bytes, place, big_endian } = &self.storages[tensor.storage];
+        let dtype = tensor.dtype;
         StoredTensor::filled(dtype, &[*bytes as usize / dtype.size()], |target| {
             match place {
                 Place::At(start) => drop(input.fill(*start, target, |_| ())?),
-                Place::Zipped(member) => member.read_into(input, target)?,
+                Place::Zipped { member, skip } => member.read_into(input, *skip, target)?,
                 Place::OtherFile(path, start) => {
                     drop(Input::open(path)?.fill(*start, target, |_| ())?)
                 }
                 Place::Decoded(values) => target.copy_from_slice(values),
             }
-            if self.big_endian {
+            if *big_endian {
                 let complex = matches!(dtype, StoredDType::Complex64 | StoredDType::Complex128);
                 let width = if complex { dtype.size() / 2 } else { dtype.size() };
                 target.chunks_mut(width).for_each(<[u8]>::reverse);

@@ -66,7 +66,7 @@ impl Cause {
 /// Returns early with a [`Cause`] of the given kind and a formatted message.
 macro_rules! refuse {
     ($kind:ident, $($message:tt)*) => {
-        return Err($crate::checkpoint::Cause::$kind(format!($($message)*)))
+        return Err($crate::checkpoint::error::Cause::$kind(format!($($message)*)))
     };
 }
 pub(super) use refuse;

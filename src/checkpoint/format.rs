@@ -18,13 +18,20 @@ pub enum Format {
     Safetensors,
     /// An ONNX graph.
     Onnx,
+    /// NumPy's file of one array.
+    Npy,
+    /// NumPy's zip archive of named arrays.
+    Npz,
 }
 
 impl Format {
     /// The format that [`save`](super::save) gives a file with this name.
     pub fn for_path(path: impl AsRef<Path>) -> Self {
-        match path.as_ref().extension() {
-            Some(extension) if extension.eq_ignore_ascii_case("safetensors") => Self::Safetensors,
+        let extension = path.as_ref().extension().unwrap_or_default().to_ascii_lowercase();
+        match extension.to_str() {
+            Some("safetensors") => Self::Safetensors,
+            Some("npy") => Self::Npy,
+            Some("npz") => Self::Npz,
             _ => Self::Torch,
         }
     }
@@ -38,6 +45,8 @@ impl Format {
         let text = String::from_utf8_lossy(&head).to_lowercase();
         let text = text.trim_start_matches('\u{feff}').trim_start();
         let found = match head[..] {
+            [0x93, b'N', b'U', b'M', b'P', b'Y', ..] => return Ok(Self::Npy),
+            [b'P', b'K', 3, 4, ..] if starts_with_npy_entry(input) => return Ok(Self::Npz),
             [b'P', b'K', 3, 4, ..] | [b'P', b'K', 5, 6, ..] => return Ok(Self::Torch),
             [0x80, 2..=5, ..] => return Ok(Self::TorchLegacy),
             // Field 1, the version of the format, and then a field of text or a message.
@@ -55,10 +64,16 @@ impl Format {
             _ if text.starts_with('{') => "JSON, not a checkpoint; name the file of weights",
             _ if head.get(257..262) == Some(b"ustar") => "a tar archive; unpack it first",
             _ if head.len() < 9 => return Err(Cause::truncated("only a few bytes are there")),
-            _ => "not a PyTorch, safetensors or ONNX file",
+            _ => "not a PyTorch, safetensors or ONNX file, nor one of NumPy's",
         };
         refuse!(Unsupported, "this is {found}")
     }
+}
+
+/// A zip archive's first header has the length of its entry's name at byte 26, and the name at 30.
+fn starts_with_npy_entry(archive: &Input) -> bool {
+    let name = archive.bytes(26, 2, "").and_then(|len| archive.bytes(30, little_endian(&len), ""));
+    name.is_ok_and(|name| name.ends_with(b".npy"))
 }
 
 impl fmt::Display for Format {
@@ -68,6 +83,8 @@ impl fmt::Display for Format {
             Self::TorchLegacy => "torch-legacy",
             Self::Safetensors => "safetensors",
             Self::Onnx => "onnx",
+            Self::Npy => "npy",
+            Self::Npz => "npz",
         })
     }
 }

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
 
-use super::error::{Cause, refuse};
+use super::error::{Cause, Error, refuse};
 
 /// Small enough to be still in the cache when its checksum is taken.
 const CHUNK: usize = 256 << 10;
@@ -17,6 +17,14 @@ const PARALLEL_FROM: usize = 8 * CHUNK;
 pub enum Input<'a> {
     File { file: File, len: u64, path: PathBuf },
     Memory(&'a [u8]),
+}
+
+/// Opens `path` for `read`, and names it in any error.
+pub fn with_file<T>(
+    path: &Path,
+    read: impl FnOnce(&Input) -> Result<T, Cause>,
+) -> Result<T, Error> {
+    Input::open(path).and_then(|input| read(&input)).map_err(|cause| Error::new(path, cause))
 }
 
 impl Input<'_> {

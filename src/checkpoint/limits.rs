@@ -12,6 +12,8 @@ pub const DIMENSIONS: usize = 64;
 pub const CLASS_NAME_BYTES: usize = 256;
 /// Bytes in a pickle or a safetensors header.
 pub const INDEX_BYTES: u64 = 256 * MIB;
+/// Bytes in the header of an `.npy` file.
+pub const NPY_HEADER_BYTES: u64 = 1 << 16;
 /// Instructions in a pickle, or fields in an ONNX graph.
 pub const STEPS: usize = 10_000_000;
 

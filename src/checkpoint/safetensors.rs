@@ -107,7 +107,7 @@ fn locate(
     let (start, end) = tensor.data_offsets;
     let Some(bytes) = end.checked_sub(start) else { refuse!(Damaged, "it ends before it starts") };
     let range = input.range(data_start.saturating_add(start), bytes, "this tensor")?;
-    Ok((dtype, Storage { bytes, place: Place::At(range.start) }))
+    Ok((dtype, Storage::little_endian(bytes, Place::At(range.start))))
 }
 
 /// A file that is known to be writable, and only has to be written.

@@ -5,17 +5,27 @@ use std::io::{self, Write};
 use std::path::Path;
 
 use super::error::{Cause, Error, refuse};
-use super::{Format, safetensors, torch};
-use crate::files::{create_atomically, write_atomically};
+use super::format::Format;
+use super::{numpy, safetensors, torch};
+use crate::files::{check_extension, create_atomically, write_atomically};
 use crate::state::Value;
 
 /// Saves a state dict, or any other tree, to `path`.
 ///
-/// A name that ends in `.safetensors` gets that format, which holds only named tensors. Any other
-/// gets a zip archive that `torch.load` opens. A file that is there is replaced in one step, so a
-/// save that fails or is killed leaves it whole.
+/// A name that ends in `.safetensors` or `.npz` gets that format, which holds only named tensors,
+/// and `.npy` holds one tensor. The name of a format that forge does not write, such as `.onnx`, is
+/// an error. Any other gets a zip archive that `torch.load` opens.
+///
+/// A file that is there is replaced in one step, so a save that fails or is killed leaves it whole.
+/// So does a power cut, unless [`set_sync`](crate::files::set_sync) has chosen speed.
 pub fn save(tree: impl Into<Value>, path: impl AsRef<Path>) -> Result<(), Error> {
     SaveOptions::new().save(tree, path)
+}
+
+/// Fails if [`save`] would refuse this name, so that a program can find out before it trains.
+pub fn check_name(path: impl AsRef<Path>) -> Result<(), Error> {
+    check_extension(&path, &["pt", "safetensors", "npy", "npz"])
+        .map_err(|error| Error::new(path, error))
 }
 
 /// A [`save`] with more to say.
@@ -58,6 +68,7 @@ impl SaveOptions {
     /// Saves `tree` to `path`.
     pub fn save(&self, tree: impl Into<Value>, path: impl AsRef<Path>) -> Result<(), Error> {
         let path = path.as_ref();
+        check_name(path)?;
         self.save_tree(&tree.into(), path).map_err(|cause| Error::new(path, cause))
     }
 
@@ -69,17 +80,27 @@ impl SaveOptions {
                 write_atomically(path, write)
             }?)
         };
-        if Format::for_path(path) == Format::Safetensors {
-            let file = safetensors::Prepared::new(tree, self.metadata.clone())?;
-            publish(&|out| file.write(out))
-        } else if self.metadata.is_empty() {
-            let file = torch::Prepared::new(tree)?;
-            publish(&|out| file.write(out))
-        } else {
-            refuse!(
+        match Format::for_path(path) {
+            Format::Safetensors => {
+                let file = safetensors::Prepared::new(tree, self.metadata.clone())?;
+                publish(&|out| file.write(out))
+            }
+            _ if !self.metadata.is_empty() => refuse!(
                 Unsupported,
                 "only a .safetensors file has metadata; put it in the tree instead"
-            )
+            ),
+            Format::Npy => {
+                let file = numpy::Prepared::npy(tree)?;
+                publish(&|out| file.write(out))
+            }
+            Format::Npz => {
+                let file = numpy::Prepared::npz(tree)?;
+                publish(&|out| file.write(out))
+            }
+            _ => {
+                let file = torch::Prepared::new(tree)?;
+                publish(&|out| file.write(out))
+            }
         }
     }
 }

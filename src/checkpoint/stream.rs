@@ -3,8 +3,10 @@
 use std::path::Path;
 
 use super::contents::Contents;
+use super::error::Error;
+use super::format::Format;
 use super::input::Input;
-use super::{Error, Format, load_state_dict};
+use super::read::load_state_dict;
 use crate::state::StoredTensor;
 
 /// Hands `visit` each entry that [`load_state_dict`] would give. A safetensors file is read as it

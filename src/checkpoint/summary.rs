@@ -5,7 +5,9 @@ use std::fmt;
 use std::path::Path;
 
 use super::contents::Contents;
-use super::{Error, Format, with_file};
+use super::error::Error;
+use super::format::Format;
+use super::input::with_file;
 use crate::state::{StoredDType, Value};
 
 /// What a checkpoint holds. It prints as `forge inspect` does.

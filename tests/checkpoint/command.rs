@@ -178,3 +178,38 @@ fn completions_are_printed_and_a_closed_pipe_is_quiet() {
         desk.forge("completions zsh").stdout(writer).stderr(Stdio::piped()).output().unwrap();
     assert_eq!((output.status.code(), &output.stderr[..]), (Some(0), &b""[..]));
 }
+
+#[test]
+fn export_names_what_it_leaves_out() {
+    let desk = Desk::with(&[]);
+    fs::copy(fixture("reported/extra_state.pt"), desk.path("in.pt")).unwrap();
+    let words = ["4 tensors", "`model.0._extra_state` is left out"];
+    desk.expect("export in.pt a.safetensors", 0, &words);
+    desk.expect("export in.pt b.pt --key model", 0, &words);
+    desk.expect("export in.pt c.onnx", 2, &["c.onnx", "does not write"]);
+}
+
+#[test]
+fn diff_never_calls_equal_what_it_cannot_see() {
+    let desk = Desk::with(&[("empty.pt", &forge::state::Dict::new().into())]);
+    for name in ["constants_a.onnx", "constants_b.onnx"] {
+        fs::copy(fixture("reported").join(name), desk.path(name)).unwrap();
+    }
+    desk.expect("diff constants_a.onnx constants_b.onnx", 1, &["fc.weight"]);
+    desk.expect("inspect constants_a.onnx", 0, &["fc.weight [3, 3]"]);
+    desk.expect("diff empty.pt empty.pt", 2, &["finds nothing"]);
+}
+
+#[test]
+fn numpy_files_go_in_and_out() {
+    let weights = dict! { "w" => filled(&[2, 3], 0.5), "b" => filled(&[2], 1.0) };
+    let desk = Desk::with(&[("in.pt", &weights), ("bare.pt", &filled(&[2], 1.0))]);
+    desk.expect("export in.pt all.npz", 0, &["2 tensors"]);
+    desk.expect("inspect all.npz", 0, &["format npz", "w [2, 3] float32"]);
+    desk.expect("diff in.pt all.npz", 0, &["equal: 2 tensors"]);
+    desk.expect("export all.npz b.npy", 2, &["--key"]);
+    desk.expect("export all.npz b.npy --key b", 0, &["1 tensors"]);
+    desk.expect("diff b.npy bare.pt", 0, &["equal: 1 tensors"]);
+    desk.expect("export b.npy named.safetensors", 0, &[]);
+    desk.expect("inspect named.safetensors", 0, &["b [2] float32"]);
+}

@@ -1,6 +1,7 @@
 //! Checkpoints: what PyTorch wrote, what we write, what nobody should write, and the command.
 //!
-//! `scripts/record/checkpoint_fixtures.py` makes the files in `tests/fixtures/checkpoints`.
+//! `scripts/record/checkpoint_fixtures.py` makes the files in `tests/fixtures/checkpoints`, but
+//! for those in `reported`, which were made with PyTorch 2.16 to show a fault each.
 
 #[cfg(feature = "cli")]
 mod command;
@@ -8,10 +9,13 @@ mod exchange;
 mod files;
 mod grow;
 mod hostile;
+mod numpy;
 mod onnx;
+mod onnx_exports;
 mod optimizers;
 mod reading;
 mod round_trip;
+mod weights;
 
 use std::path::{Path, PathBuf};
 

@@ -1,8 +1,8 @@
 //! `forge convert`.
 
-use std::fmt::Write;
+use std::fmt::Write as _;
 use std::fs::{self, File};
-use std::io::{self, BufRead, BufReader};
+use std::io::{self, BufRead, BufReader, Write as _};
 use std::path::{Path, PathBuf};
 
 use forge::checkpoint::{self, Format, Recovered, SaveOptions};
@@ -12,8 +12,7 @@ use forge::state::StateDict;
 use serde_json::json;
 use sha2::{Digest, Sha256};
 
-use crate::Failure;
-use crate::output::hex;
+use crate::output::{Failure, hex, printable};
 
 #[derive(clap::Args)]
 pub struct Convert {
@@ -54,7 +53,7 @@ impl Convert {
             self.config.as_ref().map(|c| pinned_hash(c, self.config_sha256.as_deref()));
         let config_sha256 = config_sha256.transpose()?;
 
-        let Recovered { state, initializers, transposed, unused_constants, .. } =
+        let Recovered { state, initializers, transposed, unused_constants, warnings, .. } =
             checkpoint::recover_onnx(&self.model)?;
         if let Some(config) = &self.config {
             let (model, file) = (self.model.display(), config.display());
@@ -67,7 +66,7 @@ impl Convert {
         options.overwrite(false).save(&state, &self.out)?;
 
         let report = pinned_hash(&self.out, None).and_then(|safetensors_sha256| {
-            let report = json!({
+            let mut report = json!({
                 "onnx_sha256": onnx_sha256,
                 "config_sha256": config_sha256,
                 "initializers": initializers,
@@ -78,12 +77,19 @@ impl Convert {
                 "safetensors_sha256": safetensors_sha256,
                 "forge_version": env!("CARGO_PKG_VERSION"),
             });
+            if !warnings.is_empty() {
+                report["warnings"] = json!(warnings);
+            }
             create_atomically(&report_path, |file| writeln!(file, "{report:#}"))
                 .map_err(|error| checkpoint::Error::new(&report_path, error))?;
             Ok(report)
         });
         // Weights without their report are half a result.
         let report = report.inspect_err(|_| drop(fs::remove_file(&self.out)))?;
+        // Standard output is the report alone, so that it stays JSON.
+        for warning in warnings {
+            let _ = writeln!(io::stderr(), "warning: {}", printable(&warning));
+        }
         Ok(writeln!(printed, "{report:#}")?)
     }
 }

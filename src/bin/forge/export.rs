@@ -3,20 +3,19 @@
 use std::fmt::Write;
 use std::path::PathBuf;
 
-use forge::checkpoint::{self, Format};
+use forge::checkpoint::{self, Format, Weights};
 use forge::state::{StateDict, StoredDType, Value};
 
-use crate::Failure;
-use crate::output::destination;
+use crate::output::{Failure, destination, printable};
 
 #[derive(clap::Args)]
 pub struct Export {
     /// A checkpoint of any format
     #[arg(value_name = "IN")]
     input: PathBuf,
-    /// Where to save: a name ending in .safetensors gets that format, any other PyTorch's
+    /// Where to save: a name ending in .safetensors, .npz or .npy gets that format, any other PyTorch's
     out: PathBuf,
-    /// The path of the weights in the checkpoint, if it holds several sets
+    /// The path of the weights in the checkpoint, if it holds several sets, or of one tensor
     #[arg(long, value_name = "K")]
     key: Option<String>,
     /// Take this off the front of the keys, such as `module.`
@@ -47,7 +46,11 @@ impl Export {
         let mut options = destination(&self.out, self.force)?;
         let summary = checkpoint::inspect(&self.input)?;
         let named = |error| format!("{}: {error}", self.input.display());
-        let mut weights = self.weights(summary.format)?.map_err(named)?;
+        let tree = match summary.format {
+            Format::Onnx => with_warnings(checkpoint::load_weights(&self.input)?, report).into(),
+            _ => checkpoint::load(&self.input)?,
+        };
+        let mut weights = self.weights(&tree, report).map_err(named)?;
         if let Some(prefix) = &self.strip_prefix {
             weights = stripped(&weights, prefix).map_err(named)?;
         }
@@ -58,7 +61,11 @@ impl Export {
             options =
                 summary.metadata.iter().fold(options, |options, (k, v)| options.metadata(k, v));
         }
-        options.save(&weights, &self.out)?;
+        let tree: Value = match Format::for_path(&self.out) {
+            Format::Npy => only_tensor(&weights).map_err(named)?,
+            _ => (&weights).into(),
+        };
+        options.save(tree, &self.out)?;
         let bytes: usize = weights.iter().map(|(_, tensor)| tensor.bytes().len()).sum();
         Ok(writeln!(
             report,
@@ -68,21 +75,43 @@ impl Export {
         )?)
     }
 
-    /// The outer error is the file's, and the inner one says why no weights were found in it.
-    fn weights(&self, format: Format) -> Result<Result<StateDict, String>, Failure> {
-        let tree: Value = match format {
-            Format::Onnx => checkpoint::load_state_dict(&self.input)?.into(),
-            _ => checkpoint::load(&self.input)?,
-        };
-        Ok(match &self.key {
-            None => checkpoint::find_weights(&tree).map_err(|error| {
+    /// A single tensor is named by its key, or by its file if it has none.
+    fn weights(&self, tree: &Value, report: &mut String) -> Result<StateDict, String> {
+        let key = self.key.as_deref().unwrap_or_default();
+        if let Ok(Value::Tensor(tensor)) = tree.get::<&Value>(key) {
+            let stem = self.input.file_stem().unwrap_or_default().to_string_lossy();
+            return Ok(StateDict::from_iter([(
+                if key.is_empty() { &stem } else { key },
+                tensor.clone(),
+            )]));
+        }
+        let weights = match self.key {
+            None => Weights::find(tree).map_err(|error| {
                 format!("cannot find the weights: {error} (name them with --key)")
             }),
-            Some(key) => tree.get(key).map_err(|error| {
+            Some(_) => Weights::at(tree, key).map_err(|error| {
                 let keys: Value = tree.children().iter().map(|(key, _)| key.to_value()).collect();
                 format!("{error}; at the top are {}", keys.brief())
             }),
-        })
+        };
+        Ok(with_warnings(weights?, report))
+    }
+}
+
+fn with_warnings(weights: Weights, report: &mut String) -> StateDict {
+    for warning in &weights.warnings {
+        *report += &format!("warning: {}\n", printable(warning));
+    }
+    weights.state
+}
+
+fn only_tensor(weights: &StateDict) -> Result<Value, String> {
+    match weights.iter().collect::<Vec<_>>()[..] {
+        [(_, tensor)] => Ok(tensor.clone().into()),
+        _ => Err(format!(
+            "it has {} tensors, and an .npy file holds one; choose it with --key, or write .npz",
+            weights.len()
+        )),
     }
 }
 

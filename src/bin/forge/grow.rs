@@ -6,8 +6,7 @@ use std::path::PathBuf;
 use forge::checkpoint::{self, GrowOptions, Grown};
 use forge::state::Value;
 
-use crate::Failure;
-use crate::output::{destination, printable};
+use crate::output::{Failure, destination, printable};
 
 #[derive(clap::Args)]
 pub struct Grow {

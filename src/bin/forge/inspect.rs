@@ -7,8 +7,7 @@ use forge::checkpoint;
 use serde_json::json;
 use sha2::{Digest, Sha256};
 
-use crate::Failure;
-use crate::output::hex;
+use crate::output::{Failure, hex};
 
 #[derive(clap::Args)]
 pub struct Inspect {

@@ -12,10 +12,9 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
 
-/// Any failure. It is printed on standard error, and the exit status is 2.
-type Failure = Box<dyn std::error::Error>;
+use output::Failure;
 
-/// Works on PyTorch, safetensors and ONNX checkpoints, without Python and without running anything
+/// Works on PyTorch, safetensors, ONNX and NumPy files, without Python and without running anything
 /// in them.
 #[derive(Parser)]
 #[command(
@@ -26,7 +25,7 @@ type Failure = Box<dyn std::error::Error>;
 enum Command {
     /// List a checkpoint's entries, tensors and other values
     Inspect(inspect::Inspect),
-    /// Save the weights alone, as .pt or .safetensors
+    /// Save the weights alone, as .pt, .safetensors, .npz or .npy
     Export(export::Export),
     /// Copy a smaller model's checkpoint into a larger one's
     Grow(grow::Grow),

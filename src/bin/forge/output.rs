@@ -2,13 +2,15 @@
 
 use std::path::Path;
 
-use forge::checkpoint::SaveOptions;
+use forge::checkpoint::{SaveOptions, check_name};
 use sha2::{Digest, Sha256};
 
-use crate::Failure;
+/// Any failure. It is printed on standard error, and the exit status is 2.
+pub type Failure = Box<dyn std::error::Error>;
 
 /// How to save to `path`. Fails before any work is done if that would overwrite without `force`.
 pub fn destination(path: &Path, force: bool) -> Result<SaveOptions, Failure> {
+    check_name(path)?;
     if !force && path.symlink_metadata().is_ok() {
         return Err(format!("{} already exists; add --force to replace it", path.display()).into());
     }

@@ -1,21 +1,21 @@
 //! ONNX's `TensorProto`, and the three places where its values may be.
 
 use std::collections::HashMap;
-use std::fs;
 use std::ops::Range;
-use std::path::{Component, Path, PathBuf};
 
+use super::external::ExternalFiles;
+use super::names::is_pytorch_name;
 use super::wire::{Field, Packing, Wire};
 use crate::checkpoint::contents::{Place, Storage};
 use crate::checkpoint::error::{Cause, refuse};
-use crate::checkpoint::input::Input;
 use crate::checkpoint::limits;
 use crate::checkpoint::view::checked_bytes;
 use crate::state::StoredDType;
 
 pub struct Initializer {
     pub name: String,
-    dtype: StoredDType,
+    /// ONNX's number for the data type.
+    code: u64,
     shape: Vec<usize>,
     values: Values,
 }
@@ -47,9 +47,19 @@ fn dtype_of(code: u64) -> Result<StoredDType, Cause> {
         16 => BF16,
         17 => F8E4M3,
         19 => F8E5M2,
-        21..=23 => refuse!(Unsupported, "it is quantised to four bits, which forge does not read"),
+        _ if values_per_byte(code).is_some() => U8,
         _ => refuse!(Unsupported, "forge does not know ONNX's data type {code}"),
     })
+}
+
+/// For the types of quantised models that forge has no dtype for. They are read as their bytes.
+fn values_per_byte(code: u64) -> Option<usize> {
+    match code {
+        18 | 20 | 24 => Some(1),
+        21..=23 => Some(2),
+        25 | 26 => Some(4),
+        _ => None,
+    }
 }
 
 impl Initializer {
@@ -75,7 +85,6 @@ impl Initializer {
             }
             Ok(())
         })?;
-        let dtype = dtype_of(code).map_err(|cause| cause.in_tensor(&name))?;
         let values = match raw {
             _ if !external.is_empty() => Values::External(external),
             Some(range) => Values::Raw(range),
@@ -86,7 +95,7 @@ impl Initializer {
                     let width = if let Packing::Fixed(width) = packing {
                         width
                     } else {
-                        dtype.size().min(8)
+                        dtype_of(code).map_or(8, |dtype| dtype.size().min(8))
                     };
                     wire.numbers(field, packing, |number| {
                         bytes.extend(&number.to_le_bytes()[..width])
@@ -95,13 +104,40 @@ impl Initializer {
                 Values::Decoded(bytes)
             }
         };
-        Ok(Self { name, dtype, shape, values })
+        Ok(Self { name, code, shape, values })
+    }
+
+    /// A vector of `f32`, which is how a `Constant` node may hold its value too.
+    pub fn of_floats(bytes: Vec<u8>) -> Self {
+        Self {
+            name: String::new(),
+            code: 1,
+            shape: vec![bytes.len() / 4],
+            values: Values::Decoded(bytes),
+        }
+    }
+
+    pub fn is_quantised(&self) -> bool {
+        values_per_byte(self.code).is_some()
+    }
+
+    /// Most `Constant` nodes hold shapes, indices, masks and single numbers, which are not weights.
+    pub fn may_be_weight(&self) -> bool {
+        use StoredDType::*;
+        let is_single = self.shape.len() < 2 && self.shape.iter().all(|&size| size <= 1);
+        dtype_of(self.code).is_ok_and(|dtype| {
+            is_pytorch_name(&self.name) || !is_single && !matches!(dtype, I64 | I32 | Bool)
+        })
     }
 
     pub fn locate(
         self,
         files: &mut ExternalFiles,
     ) -> Result<(StoredDType, Vec<usize>, Storage), Cause> {
+        let (dtype, mut shape) = (dtype_of(self.code)?, self.shape);
+        if let Some(count @ 2..) = values_per_byte(self.code) {
+            shape = vec![(checked_bytes(dtype, &shape)? as usize).div_ceil(count)];
+        }
         let (bytes, place) = match self.values {
             Values::Raw(range) => (range.end - range.start, Place::At(range.start)),
             Values::Decoded(bytes) => (bytes.len() as u64, Place::Decoded(bytes)),
@@ -112,62 +148,11 @@ impl Initializer {
                     number => Ok(number.and_then(Result::ok).unwrap_or(default)),
                 };
                 let offset = number("offset", 0)?;
-                let bytes = number("length", checked_bytes(self.dtype, &self.shape)?)?;
+                let bytes = number("length", checked_bytes(dtype, &shape)?)?;
                 let location = keys.get("location").map_or("", String::as_str);
                 (bytes, Place::OtherFile(files.find(location, offset, bytes)?, offset))
             }
         };
-        Ok((self.dtype, self.shape, Storage { bytes, place }))
-    }
-}
-
-/// The files beside a model that hold its values. A model must not get us to read any other.
-pub struct ExternalFiles<'a> {
-    model: Option<&'a Path>,
-    sizes: HashMap<PathBuf, u64>,
-}
-
-impl<'a> ExternalFiles<'a> {
-    pub fn beside(model: &'a Input) -> Self {
-        let model = if let Input::File { path, .. } = model { Some(path.as_path()) } else { None };
-        Self { model, sizes: HashMap::new() }
-    }
-
-    pub fn total_bytes(&self) -> u64 {
-        self.sizes.values().fold(0, |total, &size| total.saturating_add(size))
-    }
-
-    fn find(&mut self, location: &str, offset: u64, bytes: u64) -> Result<PathBuf, Cause> {
-        let Some(model) = self.model else {
-            refuse!(
-                Unsupported,
-                "its values are in another file, so the model must be read from its folder"
-            );
-        };
-        let outside = || {
-            Cause::Unsupported(format!(
-                "its external file {location:?} is outside the model's folder"
-            ))
-        };
-        if !Path::new(location)
-            .components()
-            .all(|c| matches!(c, Component::Normal(_) | Component::CurDir))
-        {
-            return Err(outside());
-        }
-        let folder = fs::canonicalize(std::path::absolute(model)?.with_file_name(""))?;
-        let path = fs::canonicalize(folder.join(location)).map_err(|error| {
-            Cause::Damaged(format!("its external file {location:?} is missing: {error}"))
-        })?;
-        // In a download cache, the model and its data are both links into one other folder.
-        if !path.starts_with(&folder) && path.parent() != fs::canonicalize(model)?.parent() {
-            return Err(outside());
-        }
-        let file = Input::open(&path)?;
-        if file.range(offset, bytes, "").is_err() {
-            refuse!(Damaged, "its external file {location:?} is truncated");
-        }
-        self.sizes.insert(path.clone(), file.len());
-        Ok(path)
+        Ok((dtype, shape, Storage::little_endian(bytes, place)))
     }
 }

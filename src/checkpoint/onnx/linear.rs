@@ -3,7 +3,7 @@
 //! An exporter keeps the name of a Linear's bias. The weight becomes `onnx::MatMul_123` or
 //! `val_45`, and is often stored transposed. Only the graph says which weight goes with which bias.
 
-use super::Node;
+use super::node::Node;
 use crate::checkpoint::view::View;
 use crate::state::StoredTensor;
 

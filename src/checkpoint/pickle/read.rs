@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 use std::io::{BufRead, Read, Take};
 
+use super::object::{Id, Instance, Object, Pickle};
 use super::op::*;
-use super::{Id, Instance, Object, Pickle};
 use crate::checkpoint::error::{Cause, refuse};
 use crate::checkpoint::input::little_endian;
 use crate::checkpoint::limits;

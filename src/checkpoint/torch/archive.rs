@@ -36,12 +36,13 @@ pub fn read_archive(input: &Input) -> Result<Contents, Cause> {
     let read = |name: &str| by_name.get(name).map_or(Ok(Vec::new()), |m| read_whole(m, input));
 
     let pickle = unpickle(&mut &read("data.pkl")?[..])?;
+    let big_endian = read("byteorder")? == b"big";
     let contents = read_tree(&pickle, &|key| {
         let member = *by_name.get(format!("data/{key}").as_str())?;
-        Some(Storage { bytes: member.size, place: Place::Zipped(member.clone()) })
+        let place = Place::Zipped { member: member.clone(), skip: 0 };
+        Some(Storage { bytes: member.size, place, big_endian })
     })?;
     Ok(Contents {
-        big_endian: read("byteorder")? == b"big",
         entries: members.iter().map(|member| (member.name.clone(), member.size)).collect(),
         ..contents
     })
@@ -53,6 +54,6 @@ fn read_whole(member: &Member, input: &Input) -> Result<Vec<u8>, Cause> {
         refuse!(Limit, "the entry {name:?} has {size} bytes; the limit is {}", limits::INDEX_BYTES);
     }
     let mut bytes = vec![0; *size as usize];
-    member.read_into(input, &mut bytes)?;
+    member.read_into(input, 0, &mut bytes)?;
     Ok(bytes)
 }

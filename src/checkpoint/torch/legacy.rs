@@ -48,6 +48,6 @@ pub fn read_legacy(input: &Input) -> Result<Contents, Cause> {
     }
     read_tree(&pickle, &|key| {
         let range = ranges.get(key)?;
-        Some(Storage { bytes: range.end - range.start, place: Place::At(range.start) })
+        Some(Storage::little_endian(range.end - range.start, Place::At(range.start)))
     })
 }

@@ -1,6 +1,6 @@
 //! Recognising the calls by which a pickle would rebuild a tensor.
 
-use super::{STORAGE_CLASSES, UNTYPED_STORAGE};
+use super::storage_class::{STORAGE_CLASSES, UNTYPED_STORAGE};
 use crate::checkpoint::error::{Cause, refuse};
 use crate::checkpoint::limits;
 use crate::checkpoint::pickle::{Id, Object, Pickle};

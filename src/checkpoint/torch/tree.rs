@@ -153,7 +153,7 @@ impl<'a> Builder<'a> {
             // Only subclasses of dict and list are given entries and items.
             _ if !instance.entries.is_empty() => self.dict(id, at),
             _ if !instance.items.is_empty() => self.items(&instance.items, at).map(Value::List),
-            _ if self.attribute(instance, "_parameters")?.is_some() => {
+            _ if self.is_module(instance)? => {
                 let mut weights = IndexMap::new();
                 self.module(instance, At { path: "", ..at }, &mut weights)?;
                 self.dict_of(weights, at)
@@ -196,6 +196,13 @@ impl<'a> Builder<'a> {
         weights: &mut IndexMap<Key, Id>,
     ) -> Result<(), Cause> {
         let (pickle, at) = (self.pickle, at.deeper()?);
+        if let Some(original) = self.compiled_module(module) {
+            return self.submodule(
+                original,
+                At { path: &join_path(at.path, "_orig_mod"), ..at },
+                weights,
+            );
+        }
         let unsaved = self.unsaved_buffers(module)?;
         for kind in ["_parameters", "_buffers", "_modules"] {
             let Some(members) = self.attribute(module, kind)? else { continue };
@@ -203,8 +210,8 @@ impl<'a> Builder<'a> {
                 let path = join_path(at.path, name);
                 self.charge(size_of::<Value>() + path.len())?;
                 match &pickle[id] {
-                    Object::Instance(child) if kind == "_modules" => {
-                        self.module(child, At { path: &path, ..at }, weights)?;
+                    Object::Instance(_) if kind == "_modules" => {
+                        self.submodule(id, At { path: &path, ..at }, weights)?;
                     }
                     Object::Instance(_) if !unsaved.contains(name) => {
                         weights.insert(path.into(), id);
@@ -214,6 +221,30 @@ impl<'a> Builder<'a> {
             }
         }
         Ok(())
+    }
+
+    /// A module that is pickled in a way of its own stays as an opaque value, so that it can be named.
+    fn submodule(&mut self, id: Id, at: At, weights: &mut IndexMap<Key, Id>) -> Result<(), Cause> {
+        let pickle = self.pickle;
+        match &pickle[id] {
+            Object::Instance(child) if self.is_module(child)? => self.module(child, at, weights)?,
+            _ => drop(weights.insert(at.path.into(), id)),
+        }
+        Ok(())
+    }
+
+    /// A quantised module does not count, as its weights are not among its parameters.
+    fn is_module(&mut self, instance: &Instance) -> Result<bool, Cause> {
+        let is_quantised = self.class_name(instance.callable).starts_with("torch.ao.nn.quantized");
+        let has_parameters = self.attribute(instance, "_parameters")?.is_some();
+        Ok(has_parameters && !is_quantised || self.compiled_module(instance).is_some())
+    }
+
+    /// The module that `torch.compile` wrapped, if `instance` is such a wrapper.
+    fn compiled_module(&self, instance: &Instance) -> Option<Id> {
+        let is_wrapper =
+            self.class_name(instance.callable) == "torch._dynamo.eval_frame.OptimizedModule";
+        self.pickle.items(instance.arguments).filter(|_| is_wrapper)?.first().copied()
     }
 
     fn unsaved_buffers(&mut self, module: &Instance) -> Result<HashSet<&'a str>, Cause> {

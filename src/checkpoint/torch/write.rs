@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::io::{self, Write};
 
-use super::{STORAGE_CLASSES, UNTYPED_STORAGE};
+use super::storage_class::{STORAGE_CLASSES, UNTYPED_STORAGE};
 use crate::checkpoint::error::{Cause, refuse};
 use crate::checkpoint::limits;
 use crate::checkpoint::pickle::{Pickler, op};

@@ -1,11 +1,12 @@
 //! Reading an archive.
 
 use std::io::{self, Read};
+use std::ops::Range;
 
 use crc32fast::Hasher;
 use flate2::read::DeflateDecoder;
 
-use super::*;
+use super::constants::*;
 use crate::checkpoint::error::{Cause, refuse};
 use crate::checkpoint::input::{Input, little_endian};
 
@@ -113,40 +114,64 @@ impl Member {
         Ok(Self { name, size, crc, packed_size, deflated, header_offset })
     }
 
-    /// Unpacks the entry into `target`, which has its size, and checks its CRC.
-    pub fn read_into(&self, input: &Input, target: &mut [u8]) -> Result<(), Cause> {
-        let name = &self.name;
-        let header = input.bytes(self.header_offset, 30, "an entry's header")?;
-        if !header.starts_with(LOCAL_HEADER) {
-            refuse!(Damaged, "the entry {name:?} is not at the offset that the directory gives");
+    /// The first `len` bytes of the entry, unpacked but not checked.
+    pub fn start(&self, input: &Input, len: u64) -> Result<Vec<u8>, Cause> {
+        if len > self.size {
+            refuse!(Damaged, "the entry {:?} is cut short", self.name);
         }
-        let [name_len, extra_len] = Fields(&header[26..]).numbers([2, 2])?;
-        let start = self.header_offset + 30 + name_len + extra_len;
-        let data = input.range(start, self.packed_size, "an entry")?;
+        let (mut data, mut bytes) = (input.section(self.data(input)?), vec![0; len as usize]);
+        match self.deflated {
+            true => self.inflate(&mut DeflateDecoder::new(data), &mut bytes)?,
+            false => data.read_exact(&mut bytes)?,
+        }
+        Ok(bytes)
+    }
 
+    /// Unpacks all but the first `skip` bytes of the entry into `target`, which has their size, and
+    /// checks the CRC of the whole.
+    pub fn read_into(&self, input: &Input, skip: u64, target: &mut [u8]) -> Result<(), Cause> {
+        let (data, mut skipped) = (self.data(input)?, vec![0; skip as usize]);
         let checksum = |bytes: &[u8]| {
             let mut hasher = Hasher::new();
             hasher.update(bytes);
             hasher
         };
-        let mut whole = Hasher::new();
-        if self.deflated {
-            DeflateDecoder::new(input.section(data)).read_exact(target).map_err(|error| {
-                use io::ErrorKind::{InvalidData, InvalidInput, UnexpectedEof};
-                match error.kind() {
-                    InvalidData | InvalidInput | UnexpectedEof => {
-                        Cause::Damaged(format!("the entry {name:?} does not unpack: {error}"))
-                    }
-                    _ => error.into(),
-                }
-            })?;
-            whole = checksum(target);
+        let parts = if self.deflated {
+            let mut decoder = DeflateDecoder::new(input.section(data));
+            self.inflate(&mut decoder, &mut skipped)?;
+            self.inflate(&mut decoder, target)?;
+            vec![checksum(target)]
         } else {
-            input.fill(start, target, checksum)?.iter().for_each(|part| whole.combine(part));
-        }
+            input.section(data.clone()).read_exact(&mut skipped)?;
+            input.fill(data.start + skip, target, checksum)?
+        };
+        let mut whole = checksum(&skipped);
+        parts.iter().for_each(|part| whole.combine(part));
         if self.crc.is_some_and(|crc| crc != whole.finalize()) {
+            let name = &self.name;
             refuse!(Damaged, "the entry {name:?} fails its CRC checksum, so the file is damaged");
         }
         Ok(())
+    }
+
+    /// Where the packed bytes lie: after the local header.
+    fn data(&self, input: &Input) -> Result<Range<u64>, Cause> {
+        let header = input.bytes(self.header_offset, 30, "an entry's header")?;
+        if !header.starts_with(LOCAL_HEADER) {
+            let name = &self.name;
+            refuse!(Damaged, "the entry {name:?} is not at the offset that the directory gives");
+        }
+        let [name_len, extra_len] = Fields(&header[26..]).numbers([2, 2])?;
+        input.range(self.header_offset + 30 + name_len + extra_len, self.packed_size, "an entry")
+    }
+
+    fn inflate(&self, decoder: &mut dyn Read, target: &mut [u8]) -> Result<(), Cause> {
+        use io::ErrorKind::{InvalidData, InvalidInput, UnexpectedEof};
+        decoder.read_exact(target).map_err(|error| match error.kind() {
+            InvalidData | InvalidInput | UnexpectedEof => {
+                Cause::Damaged(format!("the entry {:?} does not unpack: {error}", self.name))
+            }
+            _ => error.into(),
+        })
     }
 }

@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::fmt;
 use std::io::{self, Write};
 
-use super::*;
+use super::constants::*;
 
 /// Every entry's data starts at a multiple of this.
 const ALIGNMENT: u64 = 64;
