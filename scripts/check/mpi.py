@@ -13,6 +13,7 @@ import time
 from pathlib import Path
 
 import torch
+
 from scripts.builds import ROOT, executable
 
 SECONDS = 120

@@ -21,9 +21,10 @@ from typing import Any
 
 import timm.optim
 import torch
-from scripts.builds import ROOT
 from torch import optim
 from torch.optim import lr_scheduler
+
+from scripts.builds import ROOT
 
 # A run is saved after this many steps, and then takes as many again.
 HALF = 6
@@ -56,6 +57,7 @@ SCHEDULERS: dict[str, Callable[[optim.Optimizer], Any]] = {
         o, [lr_scheduler.LinearLR(o, 0.2, 0.9, 7), lr_scheduler.MultiStepLR(o, [1], 0.4)], [9]
     ),
 }
+TIMM = vars(timm.optim)
 # These choose how the same steps are computed, and some need a GPU.
 IMPLEMENTATION_SWITCHES = {"capturable", "differentiable", "foreach", "fused", "verbose"}
 # Their steps need sparse gradients or a second derivative, or compile kernels. Their states are
@@ -105,19 +107,19 @@ def matching_cases() -> Iterator[State]:
 
 def every_optimizer() -> Iterator[tuple[str, type, Maker]]:
     """Each class of both libraries: as it is, and with each switch flipped."""
-    kinds = {kind for library in (optim, timm.optim) for kind in vars(library).values() if inspect.isclass(kind)}
-    kinds = {kind for kind in kinds if issubclass(kind, optim.Optimizer)}
+    exported = [*vars(optim).values(), *TIMM.values()]
+    kinds: set[Any] = {kind for kind in exported if isinstance(kind, type) and issubclass(kind, optim.Optimizer)}
     # LBFGS takes only one group, and Lookahead wraps another optimizer.
-    for kind in sorted(kinds - {optim.Optimizer, optim.LBFGS, timm.optim.Lookahead}, key=str):
+    for kind in sorted(kinds - {optim.Optimizer, optim.LBFGS, TIMM["Lookahead"]}, key=str):
         accepted = inspect.signature(kind).parameters
         usual = {"lr": 0.02, "weight_decay": 0.03, "momentum": 0.5}
         usual = {name: value for name, value in usual.items() if name in accepted}
-        switches = {name: not p.default for name, p in accepted.items() if isinstance(p.default, bool)}
+        switches: dict[str, Any] = {name: not p.default for name, p in accepted.items() if isinstance(p.default, bool)}
         switches |= {"clipping_threshold": 0.5} if "clipping_threshold" in accepted else {}
         changes = [{name: value} for name, value in switches.items() if name not in IMPLEMENTATION_SWITCHES]
         for change in [{}, *changes]:
             yield f"{kind.__module__}.{kind.__name__} {change}", kind, partial(kind, **usual | change)
-    yield "Lookahead", timm.optim.Lookahead, lambda groups: timm.optim.Lookahead(optim.Adam(groups), k=2)
+    yield "Lookahead", TIMM["Lookahead"], lambda groups: TIMM["Lookahead"](optim.Adam(groups), k=2)
 
 
 def foreign_cases() -> Iterator[State]:
@@ -133,7 +135,7 @@ def foreign_cases() -> Iterator[State]:
             # As in PyTorch, the class decides: AdamW always decouples, and Adam only if the state says so.
             if name == "AdamW" and kind is optim.Adam and not group["decoupled_weight_decay"]:
                 continue
-            if name == "Adam" and kind is timm.optim.AdamWLegacy:
+            if name == "Adam" and kind is TIMM["AdamWLegacy"]:
                 continue
             must_load = kind is OPTIMIZERS[name][0] and name != "custom"
             case = {"title": f"{title} into {name}", "optimizer": name, "scheduler": "none"}
