@@ -27,8 +27,8 @@ def describe(folder: Path, name: str) -> Path:
     # Each checkout writes to this one name, so cargo must not think that it is up to date.
     written = TARGET / "doc" / "forge.json"
     written.unlink(missing_ok=True)
-    arguments = ["rustdoc", "--quiet", "--lib", "--all-features", "--", *AS_JSON, "--cap-lints=allow"]
-    cargo(folder, *arguments, RUSTDOC=str(rustdoc))
+    arguments = ["--quiet", "--lib", "--all-features", "--", *AS_JSON, "--cap-lints=allow"]
+    cargo(folder, "rustdoc", *arguments, RUSTDOC=str(rustdoc))
     return Path(shutil.move(written, SCRATCH / f"{name}.json"))
 
 

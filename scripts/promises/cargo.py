@@ -13,10 +13,10 @@ ENVIRONMENT = os.environ | {"CARGO_PROFILE_DEV_OPT_LEVEL": "0"}
 
 
 def cargo(
-    folder: Path, subcommand: str, *arguments: str, check: bool = True, **variables: str
+    folder: Path, subcommand: str, *arguments: str, check: bool = True, target: Path = TARGET, **variables: str
 ) -> subprocess.CompletedProcess[str]:
     """Runs cargo in `folder`, with more environment variables, and keeps its standard output."""
-    command = ["cargo", subcommand, f"--target-dir={TARGET}", *arguments]
+    command = ["cargo", subcommand, f"--target-dir={target}", *arguments]
     environment = ENVIRONMENT | variables
     return subprocess.run(command, cwd=folder, env=environment, check=check, text=True, stdout=subprocess.PIPE)
 
@@ -25,15 +25,12 @@ def manifest(folder: Path) -> dict[str, Any]:
     return tomllib.loads((folder / "Cargo.toml").read_text(encoding="utf-8"))
 
 
-def build_programs(folder: Path) -> dict[str, Path]:
-    """Builds the `forge` command and the examples of a checkout, and returns them by name.
-
-    They take the place of any other checkout's.
-    """
-    cargo(folder, "build", "--quiet", "--all-features", "--bins", "--examples")
-    programs = {"forge": TARGET / "debug" / "forge"}
+def build_programs(folder: Path, target: Path = TARGET) -> dict[str, Path]:
+    """Builds the `forge` command and the examples of a checkout, and returns them by name."""
+    cargo(folder, "build", "--quiet", "--all-features", "--bins", "--examples", target=target)
+    programs = {"forge": target / "debug" / "forge"}
     # From the sources, as the target folder may still hold an example that has been removed.
-    return programs | {name: TARGET / "debug" / "examples" / name for name in examples(folder)}
+    return programs | {name: target / "debug" / "examples" / name for name in examples(folder)}
 
 
 def examples(folder: Path) -> dict[str, Path]:

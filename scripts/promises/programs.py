@@ -56,13 +56,13 @@ def make_crate(commit: str) -> Path:
 
 
 def breaks(commit: str, forge: Path) -> Iterator[str]:
-    crate, variables = make_crate(commit), {"CARGO_BIN_EXE_forge": str(forge)}
-    build = ["build", "--quiet", "--all-features", "--examples", "--tests"]
-    if cargo(crate, *build, check=False, **variables).returncode != 0:
+    crate, command = make_crate(commit), str(forge)
+    build = ["--quiet", "--all-features", "--examples", "--tests"]
+    if cargo(crate, "build", *build, check=False, CARGO_BIN_EXE_forge=command).returncode != 0:
         yield f"the programs of {commit} do not compile"
         return
 
-    run = cargo(crate, "test", "--all-features", "--tests", "--no-fail-fast", check=False, **variables)
+    run = cargo(crate, "test", "--all-features", "--tests", "--no-fail-fast", check=False, CARGO_BIN_EXE_forge=command)
     failed = set(re.findall(r"^test (\S+)(?: - should panic)? \.\.\. FAILED$", run.stdout, re.MULTILINE))
     passed = re.findall(r"^test result: \w+\. (\d+) passed", run.stdout, re.MULTILINE)
     superseded = tomllib.loads(SUPERSEDED.read_text(encoding="utf-8")).get(commit, {}).keys()
@@ -78,5 +78,5 @@ def breaks(commit: str, forge: Path) -> Iterator[str]:
 
 
 if __name__ == "__main__":
-    command = build_programs(ROOT)["forge"]
-    conclude("the released programs", [line for commit in RELEASES for line in breaks(commit, command)])
+    built = build_programs(ROOT)["forge"]
+    conclude("the released programs", [line for commit in RELEASES for line in breaks(commit, built)])

@@ -12,7 +12,7 @@ from typing import Any
 
 from scripts.promises import commands, stored_files
 from scripts.promises.cargo import build_programs
-from scripts.promises.releases import RELEASES, checkout
+from scripts.promises.releases import RELEASES, SCRATCH, checkout
 from scripts.promises.transcripts import RECORDED, Outcome, run, write_inputs
 
 
@@ -46,7 +46,8 @@ def record_stored_files(programs: dict[str, Path], folder: Path, files: Path) ->
 
 
 def record(commit: str) -> None:
-    programs = build_programs(checkout(commit))
+    # In a shared target folder, cargo could take one checkout's build of forge for another's.
+    programs = build_programs(checkout(commit), SCRATCH / f"{commit}-target")
     with tempfile.TemporaryDirectory() as name:
         first, second, draft = (Path(tempfile.mkdtemp(dir=name)) for _ in range(3))
         records = {
