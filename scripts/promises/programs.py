@@ -25,6 +25,14 @@ def as_toml(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False)
 
 
+def profiles() -> dict[str, Any]:
+    """Today's, so that the dependencies need no second build, less those of the course's packages."""
+    tables: dict[str, Any] = manifest(ROOT)["profile"]
+    packages = tables["dev"]["package"]
+    tables["dev"]["package"] = {name: table for name, table in packages.items() if not name.startswith("forge-")}
+    return tables
+
+
 def make_crate(commit: str) -> Path:
     """A crate of the release's programs, with the release's dependencies but today's forge."""
     release, crate = checkout(commit), SCRATCH / f"{commit}-programs"
@@ -48,7 +56,7 @@ def make_crate(commit: str) -> Path:
         "dependencies": dependencies,
         "example": [{"name": f"released_{name}", "path": str(path)} for name, path in examples(crate).items()],
         "test": [{"name": Path(path.removesuffix("/main.rs")).stem, "path": path} for path in TESTS],
-        "profile": manifest(ROOT)["profile"],
+        "profile": profiles(),
     }
     text = "".join(f"{key} = {as_toml(table)}\n" for key, table in tables.items())
     (crate / "Cargo.toml").write_text(text, encoding="utf-8")
@@ -62,6 +70,7 @@ def breaks(commit: str, forge: Path) -> Iterator[str]:
         yield f"the programs of {commit} do not compile"
         return
 
+    print(f"Running the tests of {commit}. Cargo will report the superseded ones as errors.", flush=True)
     run = cargo(crate, "test", "--all-features", "--tests", "--no-fail-fast", check=False, CARGO_BIN_EXE_forge=command)
     failed = set(re.findall(r"^test (\S+)(?: - should panic)? \.\.\. FAILED$", run.stdout, re.MULTILINE))
     passed = re.findall(r"^test result: \w+\. (\d+) passed", run.stdout, re.MULTILINE)

@@ -187,12 +187,13 @@ impl Run {
             .output("--report", &self.report)
             .output("--log", &self.log);
         files.check()?;
+        self.state.iter().chain(&self.checkpoint).try_for_each(checkpoint::check_name)?;
         for (path, formats) in [(&self.log, &["csv"][..]), (&self.report, &["html", "htm"])] {
             let Some(path) = path else { continue };
             check_extension(path, formats).map_err(|error| cannot("write", path, &error))?;
         }
         if let Some(path) = self.state.as_ref().filter(|&p| Format::for_path(p) != Format::Torch) {
-            let cause = "--state needs a name like run.pt: safetensors holds only weights";
+            let cause = "--state needs a name like run.pt: this format holds only weights";
             return Err(RunError::resume(path, cause));
         }
         Ok(())
