@@ -116,7 +116,7 @@ impl MultiheadAttention {
             "MultiheadAttention: query {q:?}, key {k:?} and value {v:?} must be \
              [batch, queries, {width}] and twice [batch, keys, {width}]",
         );
-        watch::user_location();
+        watch::remember_caller();
         let dropout_p = if self.is_training() { self.dropout } else { 0.0 };
         let y = self.attend([query, key, value], &mask.after(cache.len()), cache, dropout_p);
         self.mode.run_hooks(y)
