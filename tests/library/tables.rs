@@ -47,7 +47,7 @@ fn a_table_reads_the_same_however_it_was_saved() {
 
 #[test]
 fn a_doubtful_table_is_refused_with_the_line_and_the_cause() {
-    let cases: [(&[u8], &str); 16] = [
+    let cases: [(&[u8], &str); 17] = [
         (b"", "it is empty"),
         (b"x,kind\n", "no rows"),
         (b"x,kind\r\n\r\n1,a\r\n\r\n,b\r\n", "line 5 has no value in the column \"x\""),
@@ -62,6 +62,7 @@ fn a_doubtful_table_is_refused_with_the_line_and_the_cause() {
         (b"x,kind\n1,a\n2,caf\xe9\n", "line 3 is not UTF-8"),
         (b"5.1,cat\n4.9,dog\n", "line 1 holds numbers"),
         (b"x,label\n1,a\n", "no column \"kind\", only [\"x\", \"label\"]"),
+        (b"x,kind\n1,big cat\n2,big  cat.\n", "line 3, column \"kind\": \"big  cat.\" differs"),
         (b"x,x,kind\n1,2,a\n", "2 columns are called \"x\""),
         (b"x,kind\n1,cat\n2,Cat\n", "line 3, column \"kind\": \"Cat\" differs from \"cat\""),
     ];

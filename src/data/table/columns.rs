@@ -129,7 +129,7 @@ impl Table {
         Ok((labels.into(), classes))
     }
 
-    /// `Spam` beside `spam` is likely one class, though `A` beside `a` is not, and `NA` is none.
+    /// `Spam`, `spam` and `spam.` are likely one class, though `A` and `a` are not. `NA` is none.
     fn check_spelling(&self, column: usize) -> Result<(), Error> {
         let mut spellings = HashMap::new();
         for row in &self.rows {
@@ -137,10 +137,11 @@ impl Table {
             if number::is_missing(cell) {
                 return Err(self.missing(row, column));
             }
-            let first = *spellings.entry(cell.to_lowercase()).or_insert(cell);
+            let first = *spellings.entry(simplified(cell)).or_insert(cell);
             if first != cell && cell.chars().count() > 1 {
-                let cause =
-                    format!("differs from {first:?} only in case: spell each class one way");
+                let cause = format!(
+                    "differs from {first:?} only in how it is typed: spell each class one way"
+                );
                 return Err(self.bad_cell(row, column, &cause));
             }
         }
@@ -218,4 +219,9 @@ impl Table {
     fn invalid(&self, cause: String) -> Error {
         Error::Invalid { path: self.path.clone(), cause }
     }
+}
+
+/// `text` without the differences that typing makes: case, spacing and a final full stop.
+fn simplified(text: &str) -> String {
+    text.trim_end_matches('.').to_lowercase().split_whitespace().collect::<Vec<_>>().join(" ")
 }
