@@ -63,9 +63,8 @@ class Checker:
         return output.removesuffix("\n"), load_file(saved)
 
     def compare(self, example: str, ours: torch.Tensor, theirs: torch.Tensor) -> None:
-        error = float((ours - theirs).abs().max())
-        close = ours.shape == theirs.shape and error < 1e-3
-        self.expect(close, f"{example}: logits within {error:.1e}")
+        error = float((ours - theirs).abs().max()) if ours.shape == theirs.shape else math.inf
+        self.expect(error < 1e-3, f"{example}: logits within {error:.1e}")
 
     def gpt(self, name: str) -> None:
         output, saved = self.run("gpt", name, "--prompt", PROMPT, "--greedy", "--tokens", "30")

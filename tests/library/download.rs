@@ -18,7 +18,7 @@ fn serve(reply: fn(Vec<u8>) -> Vec<u8>) -> (String, Receiver<String>) {
         for mut stream in listener.incoming().flatten() {
             let lines = BufReader::new(&stream).lines().map_while(Result::ok);
             let request: Vec<_> = lines.take_while(|line| !line.is_empty()).collect();
-            let name = request[0].split(' ').nth(1).unwrap().trim_start_matches('/');
+            let name = request[0].split(' ').nth(1).unwrap().rsplit('/').next().unwrap();
             let file = Path::new(env!("CARGO_MANIFEST_DIR")).join("data/mnist").join(name);
             _ = asked.send(name.to_string());
             _ = stream.write_all(&reply(std::fs::read(file).unwrap()));
@@ -60,4 +60,19 @@ fn a_bad_reply_is_explained_and_leaves_no_file() {
     refused("checksum", |_| ok(gzipped(&[0, 0, 8, 1, 0, 0, 0, 1, 7])));
     refused("cut short", |file| ok(file[..1000].into()));
     refused("train-images", |file| ok(file)[..1000].into());
+}
+
+/// A test cannot change its own environment, so this one runs itself again in another.
+#[test]
+fn the_proxy_that_the_environment_names_is_used() {
+    if let Ok(mirror) = std::env::var("FORGE_TEST_MIRROR") {
+        return mnist::download_from(&mirror, tempfile::tempdir().unwrap()).unwrap();
+    }
+    let ((mirror, direct), (proxy, proxied)) = (serve(ok), serve(ok));
+    let run = std::process::Command::new(std::env::current_exe().unwrap())
+        .arg("the_proxy_that_the_environment_names_is_used")
+        .envs([("FORGE_TEST_MIRROR", &*mirror), ("http_proxy", &proxy), ("no_proxy", "")])
+        .output();
+    assert!(run.unwrap().status.success());
+    assert_eq!((direct.try_iter().count(), proxied.try_iter().count()), (0, 4));
 }

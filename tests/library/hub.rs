@@ -23,8 +23,8 @@ struct Request {
 }
 
 /// A server that sends what `reply` makes of each request: its address, and those requests.
-fn serve(
-    mut reply: impl FnMut(&Request) -> String + Send + 'static,
+fn serve<R: AsRef<[u8]>>(
+    mut reply: impl FnMut(&Request) -> R + Send + 'static,
 ) -> (String, Receiver<Request>) {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let address = format!("http://{}/", listener.local_addr().unwrap());
@@ -42,7 +42,7 @@ fn serve(
             };
             let response = reply(&request);
             _ = log.send(request);
-            _ = stream.write_all(response.as_bytes());
+            _ = stream.write_all(response.as_ref());
         }
     });
     (address, requests)
@@ -212,6 +212,41 @@ fn shards_make_one_model_and_a_gap_in_them_is_named() {
     assert!(fault().contains("lm_head.weight is not in 2.bin"));
     save("2.bin", &|key| !key.contains("mlp"));
     assert_eq!(repo.model::<Llama>().unwrap().state_dict(), state);
+}
+
+#[test]
+fn a_published_model_is_fetched_and_run_on_text() {
+    let (folder, _) = folder_with(&[
+        ("config.json", llama_json()),
+        ("tokenizer_config.json", json!({"tokenizer_class": "GPT2Tokenizer"})),
+        (
+            "vocab.json",
+            json!({"a": 0, "b": 1, "<|endoftext|>": 2, "c": 3, "d": 4, "e": 5, "ab": 6}),
+        ),
+        ("merges.txt", "a b".into()),
+    ]);
+    let original = Llama::new(&LlamaConfig::from_json(&llama_json().to_string()).unwrap()).unwrap();
+    forge::save(original.state_dict(), folder.path().join("model.safetensors")).unwrap();
+    let (address, _) =
+        serve(move |Request { file, .. }| match fs::read(folder.path().join(file)) {
+            Ok(body) => {
+                let head = format!("X-Repo-Commit: c1\r\nETag: {file}\r\nConnection: close");
+                let head =
+                    format!("HTTP/1.1 200 OK\r\n{head}\r\nContent-Length: {}\r\n\r\n", body.len());
+                [head.into_bytes(), body].concat()
+            }
+            Err(_) => response(404, "", "").into_bytes(),
+        });
+
+    let cache = tempdir().unwrap();
+    let repo = client(&address, &cache).open("owner/model").unwrap();
+    let ids = repo.tokenizer().unwrap().encode("cabe").unwrap();
+    assert_eq!(ids, [3, 6, 5]);
+    let logits = |model: &Llama| model.forward(&Tensor::new(ids.clone()).unsqueeze(0)).value();
+    assert_eq!(logits(&repo.model().unwrap()), logits(&original));
+    let rounding =
+        (logits(&repo.llama_int8().unwrap()) - logits(&original)).abs().max().item::<f64>();
+    assert!(rounding > 0.0 && rounding < 0.1, "{rounding}");
 }
 
 const VOCAB: &str = "[PAD]\n[UNK]\n[CLS]\n[SEP]\n[MASK]\nhi\nHi\n";

@@ -1,9 +1,12 @@
 //! Putting a tokenizer together, from its vocabulary and its settings.
 
-use tokenizers::decoders::{self, DecoderWrapper};
+use tokenizers::decoders::{
+    self, DecoderWrapper, byte_fallback::ByteFallback, fuse::Fuse, strip::Strip,
+};
+use tokenizers::models::ModelWrapper;
 use tokenizers::models::bpe::BPE;
 use tokenizers::models::wordpiece::WordPiece;
-use tokenizers::normalizers::{BertNormalizer, NormalizerWrapper};
+use tokenizers::normalizers::{BertNormalizer, NormalizerWrapper, Replace};
 use tokenizers::pre_tokenizers::bert::BertPreTokenizer;
 use tokenizers::pre_tokenizers::byte_level::ByteLevel;
 use tokenizers::pre_tokenizers::metaspace::{Metaspace, PrependScheme};
@@ -79,6 +82,7 @@ fn configure(
                 ByteLevel::default().add_prefix_space(config.add_prefix_space == Some(true));
             tokenizer.with_normalizer(NO_NORMALIZER)?.with_pre_tokenizer(Some(bytes));
             tokenizer.with_decoder(Some(bytes));
+            reset_byte_pairs(tokenizer, false);
         }
         // Some models name this class for a vocabulary of bytes, which it would ruin.
         Class::Llama if !matches!(tokenizer.get_decoder(), Some(DecoderWrapper::ByteLevel(_))) => {
@@ -89,6 +93,16 @@ fn configure(
             };
             tokenizer.with_normalizer(NO_NORMALIZER)?;
             tokenizer.with_pre_tokenizer(Some(Metaspace::new('▁', prefix, false)));
+            let mut steps: Vec<DecoderWrapper> = vec![
+                Replace::new("▁", " ")?.into(),
+                ByteFallback::new().into(),
+                Fuse::new().into(),
+            ];
+            if prefix != PrependScheme::Never {
+                steps.push(Strip::new(' ', 1, 0).into());
+            }
+            tokenizer.with_decoder(Some(decoders::sequence::Sequence::new(steps)));
+            reset_byte_pairs(tokenizer, true);
         }
         Class::Llama | Class::Other => {}
     }
@@ -111,6 +125,18 @@ fn configure(
         tokenizer.with_post_processor(Some(wrapping(start, end)?));
     }
     Ok(())
+}
+
+/// Keeps only the vocabulary and the merges of the file's model. With `byte_fallback`, a character
+/// that has no token is spelt in bytes.
+fn reset_byte_pairs(tokenizer: &mut Tokenizer, byte_fallback: bool) {
+    if let ModelWrapper::BPE(model) = tokenizer.get_model() {
+        let mut model = model.clone();
+        (model.dropout, model.unk_token, model.ignore_merges) = (None, None, false);
+        (model.continuing_subword_prefix, model.end_of_word_suffix) = (None, None);
+        model.byte_fallback = byte_fallback;
+        tokenizer.with_model(model);
+    }
 }
 
 fn bert_normalizer(tokenizer: &Tokenizer, config: Option<&Config>) -> NormalizerWrapper {
