@@ -7,10 +7,10 @@ use std::process::ExitCode;
 use anyhow::{Result, ensure};
 use clap::Parser;
 use forge::hub::{ChatTemplate, Generation, Message, Repo, Tokenizer};
-use forge::models::Llama;
 use forge::models::decode::{Decoder, Sampler};
+use forge::models::{Llama, load_adapter};
 use forge::prelude::*;
-use forge::{dict, program};
+use forge::{dict, nn, program};
 
 /// Answers a prompt, or holds a conversation with a turn on each line of standard input.
 #[derive(Parser)]
@@ -43,6 +43,9 @@ struct Flags {
     /// Keep the weights as int8, in a quarter of the memory
     #[arg(long)]
     int8: bool,
+    /// Apply an adapter from the lora example, or from peft
+    #[arg(long, value_name = "DIR")]
+    lora: Option<PathBuf>,
     /// Save the prompt's ids and logits, to compare them with another program's
     #[arg(long, value_name = "FILE", requires = "prompt")]
     logits: Option<PathBuf>,
@@ -58,8 +61,8 @@ fn run(flags: Flags) -> Result<()> {
     let (template, tokenizer) = (repo.chat_template()?, repo.tokenizer()?);
     let generation = repo.generation()?;
     let sampler = sampler(&flags, &generation)?;
-    let model: Llama = if flags.int8 { repo.llama_int8()? } else { repo.model()? };
-    let inputs = program::Files::new().inputs("--model", repo.files());
+    let model = load_model(&repo, &flags)?;
+    let inputs = program::Files::new().inputs("--model", repo.files()).input("--lora", &flags.lora);
     inputs.output("--logits", &flags.logits).check()?;
     let context = model.config().max_position_embeddings;
 
@@ -67,7 +70,7 @@ fn run(flags: Flags) -> Result<()> {
     // The decoder's cache holds the tokens in `seen`, so a turn costs only what it adds.
     let (mut decoder, mut seen) = (model.decoder(), Vec::new());
     for question in questions(flags.prompt.clone()) {
-        messages.push(Message::user(question?));
+        messages.push(Message::user(question?.trim_start_matches('\u{feff}')));
         let mut tokens = encode(&mut messages, &template, &tokenizer, context, flags.tokens)?;
         if let Some(path) = &flags.logits {
             let logits = no_grad(|| model.forward(&row(&tokens)));
@@ -102,6 +105,19 @@ fn run(flags: Flags) -> Result<()> {
         messages.push(Message::assistant(answer));
     }
     Ok(())
+}
+
+fn load_model(repo: &Repo, flags: &Flags) -> Result<Llama> {
+    let mut model = if flags.int8 { repo.llama_int8()? } else { repo.model()? };
+    if let Some(folder) = &flags.lora {
+        load_adapter(&mut model, folder)?;
+        // Merged into f32 weights it costs nothing, but int8 would round its small changes away.
+        if !flags.int8 {
+            nn::merge_lora(&mut model)?;
+        }
+    }
+    model.eval();
+    Ok(model)
 }
 
 fn sampler(flags: &Flags, generation: &Generation) -> Result<Sampler> {

@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy
+import peft
 import torch
 from huggingface_hub import hf_hub_download
 from PIL import Image
@@ -23,6 +24,9 @@ from safetensors.torch import load_file
 from scripts.check import downloads
 from scripts.check import tiny_models as tiny
 from scripts.check.tiny_models import PROMPT, TEXT, hf, vision
+
+# Some of its functions have no type annotations.
+adapters: Any = peft
 
 ROOT = Path(__file__).resolve().parents[2]
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -102,6 +106,19 @@ class Checker:
         command = [str(self.examples / "chat"), "--model", name, *flags]
         said = subprocess.run(command, input="\n\n".join(questions).encode(), stdout=subprocess.PIPE, check=True)
         self.expect(said.stdout.decode() == wanted, "chat: holds the same conversation")
+
+    def lora(self, name: str) -> None:
+        adapter = str(self.scratch / "adapter")
+        config = adapters.LoraConfig(r=2, target_modules=["q_proj", "down_proj"], init_lora_weights=False)
+        model = adapters.get_peft_model(hf.AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32), config)
+        model.save_pretrained(adapter)
+        flags = ["--prompt", PROMPT, "--tokens", "1"]
+        saved = self.run("chat", name, *flags, "--lora", adapter)[1]
+        wanted = model(saved["input"]).logits
+        self.compare("chat --lora", saved["logits"], wanted)
+        runs = [self.run("chat", name, *flags, "--int8", *more)[1] for more in (["--lora", adapter], [])]
+        tuned, untuned = (float((run["logits"] - wanted).abs().mean()) for run in runs)
+        self.expect(tuned < untuned / 4, f"chat --int8: off by {tuned:.3f} with --lora, {untuned:.3f} without")
 
     def int8(self, name: str) -> None:
         def perplexity(*flags: str) -> float:
@@ -187,6 +204,7 @@ def check_tiny_models(check: Checker, scratch: Path) -> None:
     tied = tiny.llama(scratch / "tied", False, tie_word_embeddings=True, rope_parameters=rope)
     check.chat(tied)
     check.int8(tied)
+    check.lora(tied)
     untied = tiny.llama(scratch / "untied", True, attention_bias=True, mlp_bias=True, head_dim=6)
     tiny.amend(Path(untied, "config.json"), rope_scaling={"type": "linear", "factor": 2.0}, rope_theta=90.0)
     check.chat(untied)
