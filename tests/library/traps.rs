@@ -131,9 +131,9 @@ fn reads_and_writes_of_overlapping_parts_pass_gradcheck() {
                 match action {
                     0 => table.slice_assign(0, i..i + 1, table.select(0, j).tanh()),
                     1 => table.set(&[i as usize, 1], total.tanh()),
-                    2 => total = total + table.slice(0, i..).square().mean(),
+                    2 => total = &total + table.slice(0, i..).square().mean(),
                     _ => {
-                        total = total + table.index_select(0, &Tensor::new([i, j, i])).tanh().sum()
+                        total = &total + table.index_select(0, &Tensor::new([i, j, i])).tanh().sum()
                     }
                 }
             }
