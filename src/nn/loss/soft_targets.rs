@@ -13,11 +13,12 @@ pub(super) fn losses(
 ) -> Tensor {
     let dim = if logits.ndim() == 1 { 0 } else { 1 };
     let classes = logits.size(dim);
-    let mut shares = targets * (1.0 - smoothing) + smoothing / classes as f64;
-    if let Some(weight) = weight {
-        let mut shape = vec![1; logits.ndim()];
-        shape[dim as usize] = classes;
-        shares = shares * weight.reshaped(&shape);
-    }
+    let shares = targets * (1.0 - smoothing) + smoothing / classes as f64;
+    let mut shape = vec![1; logits.ndim()];
+    shape[dim as usize] = classes;
+    let shares = match weight {
+        Some(weight) => shares * weight.reshaped(&shape),
+        None => shares,
+    };
     -(logits.log_softmax(dim) * shares).sum_dim(dim, false)
 }
