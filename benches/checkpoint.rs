@@ -15,6 +15,8 @@ const SIDE: usize = 1024;
 fn main() -> anyhow::Result<()> {
     let mut arguments = std::env::args().skip(1).filter(|argument| argument != "--bench");
     let phase = arguments.next();
+    // `torch.save` does not wait for the disk either.
+    forge::files::set_sync(false);
     let folder = tempfile::tempdir()?;
     let path = arguments.next().map_or(folder.path().join("large.pt"), PathBuf::from);
     let report = |phase: &str, start: Instant| {

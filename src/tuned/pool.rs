@@ -4,9 +4,9 @@ use std::hint::select_unpredictable;
 
 use super::conv::taps::Taps;
 use super::conv::{conv2d, conv2d_input_grad};
-use super::layout::{as_channels_last, channels_last, from_channels_last};
+use super::layout::{as_channels_last, channels_last, defer, from_channels_last};
 use super::op::{all_f32, fused};
-use crate::array::Array;
+use crate::array::{Array, shape};
 use crate::autograd::{Keep, Tensor, Window};
 use crate::kernel::buffer::Buffer;
 use crate::kernel::conv::Conv;
@@ -122,6 +122,12 @@ pub(crate) fn avg_pool2d(images: &Tensor, window: Window, [y, x]: [Axis; 2]) -> 
 /// Adaptive pooling down to one pixel is one mean, which is taken where the values lie.
 #[track_caller]
 pub(crate) fn global_avg_pool2d(images: &Tensor, output_size: [usize; 2]) -> Option<Tensor> {
-    (output_size == [1, 1] && all_f32([images])).then_some(())?;
-    Some(images.mean_dim([-2, -1], true))
+    let pixels = covered(images).filter(|_| output_size == [1, 1])?;
+    let means = pixels.mean_dim([1, 2], true).permute(&[0, 3, 1, 2]);
+    let shape = shape::copied(pixels.shape());
+    let plain = |[images]: &[Tensor; 1]| images.mean_dim([-2, -1], true);
+    Some(fused("adaptive_avg_pool2d", means, [images], Keep::Inputs, plain, move |grad, _| {
+        let share = grad.permute(&[0, 2, 3, 1]) / (shape[1] * shape[2]);
+        [Some(defer(share.expand(&shape).contiguous().permute(&[0, 3, 1, 2])))]
+    }))
 }

@@ -36,7 +36,11 @@ fn agree(inputs: &[Array], twice: bool, op: impl Fn(&[Tensor]) -> Tensor) {
     };
     let shapes: Vec<_> = inputs.iter().map(Array::shape).collect();
     for (i, (tuned, plain)) in run().iter().zip(plainly(run)).enumerate() {
-        assert_close(&format!("result {i} for {shapes:?}"), tuned, &plain);
+        let what = format!("result {i} for {shapes:?}");
+        assert_close(&what, tuned, &plain);
+        if i <= inputs.len() && plain.value().is_contiguous() {
+            assert!(tuned.value().as_slice::<f32>().is_some(), "{what} shows its layout");
+        }
     }
 }
 
@@ -267,4 +271,36 @@ fn int8_weights() {
         nn::quantize_int8(&mut layer).unwrap();
         assert_close("the output", &layer.forward(&x), &plainly(|| layer.forward(&x)));
     }
+}
+
+#[test]
+fn the_bits_do_not_depend_on_the_number_of_threads() {
+    let step = || {
+        manual_seed(2);
+        let convolutions = crate::sequential![
+            nn::Conv2d::new(3, 32, 3).padding(1),
+            nn::BatchNorm2d::new(32),
+            nn::Conv2d::new(32, 70, 3).padding(1),
+            nn::Conv2d::new(70, 70, 3).groups(70),
+            nn::MaxPool2d::new(2),
+        ];
+        let (lstm, block) = (nn::LSTM::new(70, 24), nn::TransformerEncoderLayer::new(24, 3, 64));
+        let x = Tensor::randn(&[5, 3, 14, 16]).with_grad();
+        let (states, _) =
+            lstm.forward(&convolutions.forward(&x).flatten(2, 3).permute(&[2, 0, 1]), None);
+        block.forward(&states.transpose(0, 1), &AttentionMask::causal()).sin().sum().backward();
+        let parameters =
+            [convolutions.parameters(), lstm.parameters(), block.parameters()].concat();
+        parameters
+            .iter()
+            .map(|p| p.grad())
+            .chain([x.grad()])
+            .map(|grad| grad.unwrap().value())
+            .collect::<Vec<_>>()
+    };
+    let on = |threads| {
+        rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap().install(step)
+    };
+    let alone = on(1);
+    assert!(on(2) == alone && on(7) == alone);
 }
