@@ -145,7 +145,7 @@ def foreign_cases() -> Iterator[State]:
 def ask_forge(cases: list[State]) -> Any:
     with tempfile.TemporaryDirectory() as folder:
         torch.save(cases, Path(folder) / "theirs.pt")
-        command = ["cargo", "test", "--quiet", "--test", "library", "--", "--ignored", "optimizers::exchange"]
+        command = ["cargo", "test", "-q", "--workspace", "--test", "library", "--", "--ignored", "optimizers::exchange"]
         subprocess.run(command, cwd=ROOT, env=os.environ | {"FORGE_EXCHANGE": folder}, check=True)
         return torch.load(Path(folder) / "ours.pt", weights_only=True)
 

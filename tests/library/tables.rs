@@ -104,3 +104,9 @@ fn text_keeps_its_punctuation_and_numeric_classes_sort_by_value() {
     assert_eq!((labels.to_vec::<i64>(), classes), (vec![1, 0, 0], vec!["2".into(), "10".into()]));
     assert_eq!(parse("0,1,2\n5,3,4\n").unwrap().columns(), ["0", "1", "2"]);
 }
+
+#[test]
+fn one_class_in_two_unicode_forms_is_not_taken_for_two() {
+    let table = parse("x,place\n1,caf\u{e9}\n2,cafe\u{301}\n").unwrap();
+    assert!(table.classes("place").unwrap_err().to_string().contains("spell each class one way"));
+}

@@ -221,7 +221,9 @@ impl Table {
     }
 }
 
-/// `text` without the differences that typing makes: case, spacing and a final full stop.
+/// `text` without the differences that typing makes: case, spacing, a final full stop, and which
+/// of Unicode's forms a letter has.
 fn simplified(text: &str) -> String {
+    let text: String = unicode_normalization::UnicodeNormalization::nfkc(text).collect();
     text.trim_end_matches('.').to_lowercase().split_whitespace().collect::<Vec<_>>().join(" ")
 }
