@@ -1,6 +1,7 @@
 //! Defining an op: its value, what it keeps, and its derivative rule.
 
 use std::cell::Cell;
+use std::fmt;
 
 use smallvec::SmallVec;
 
@@ -140,6 +141,16 @@ pub struct Context<'a> {
     /// Where a rule may leave the gradient of input 0, and return `None` for it.
     pub(super) piece: Cell<Option<Piece>>,
     pub(super) refuses_second_derivatives: Cell<bool>,
+}
+
+impl fmt::Debug for Context<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let (node, inputs) = (self.node, &self.op.inputs);
+        f.debug_struct("Context")
+            .field("node", node)
+            .field("inputs", inputs)
+            .finish_non_exhaustive()
+    }
 }
 
 impl Context<'_> {

@@ -22,6 +22,7 @@ struct Header {
     len: usize,
 }
 
+#[derive(Debug)]
 enum HeaderFault {
     /// The first two bytes are not both zero.
     NotIdx,

@@ -27,6 +27,16 @@ pub struct DataLoader<D = TensorDataset> {
     workers: Option<Workers>,
 }
 
+impl<D> std::fmt::Debug for DataLoader<D> {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.debug_struct("DataLoader")
+            .field("batch_size", &self.batch_size)
+            .field("shuffle", &self.shuffle)
+            .field("drop_last", &self.drop_last)
+            .finish_non_exhaustive()
+    }
+}
+
 impl DataLoader {
     /// A loader of the rows of two arrays.
     #[track_caller]

@@ -35,7 +35,8 @@ pub fn pack_panel<T: Scalar>(b: Matrix<T>, first: usize, panel: &mut [[T; TILE_C
 /// The product of [`TILE_ROWS`] rows and a panel, which all have one length, perhaps 0.
 ///
 /// Entry `[r][c]` is the sum over `p` of `rows[r][p] * panel[p][c]`. Keep all the sums in a local
-/// array and make a single pass over `p`, so that each value is loaded just once. Allocate nothing.
+/// array and make a single pass over `p`, so that each value is loaded just once. Allocate nothing,
+/// and skip no zeros.
 // EXERCISE register_tile
 #[inline(always)]
 pub fn register_tile<T: Scalar>(

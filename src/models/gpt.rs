@@ -23,6 +23,7 @@ use crate::nn::{
 /// assert_eq!(tokens.take(20).count(), 20);
 /// # Ok::<(), forge::models::Error>(())
 /// ```
+#[derive(Debug)]
 pub struct Gpt {
     mode: Mode,
     /// A vector for each token. The same table turns vectors back into logits.

@@ -89,6 +89,7 @@ impl TranslatorConfig {
 /// assert_eq!(model.eval().translate(&source, 20).len(), 2);
 /// # Ok::<(), forge::models::Error>(())
 /// ```
+#[derive(Debug)]
 pub struct Translator {
     mode: Mode,
     source_tokens: Embedding,

@@ -160,6 +160,13 @@ impl Forward for Sequential {
     }
 }
 
+/// Shows the [`summary`](Module::summary).
+impl fmt::Debug for dyn Layer {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(&self.summary())
+    }
+}
+
 /// Shows the [`summary`](Module::summary), and so lets a struct that holds one derive `Debug`.
 impl fmt::Debug for Sequential {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {

@@ -1,15 +1,23 @@
 //! How a module lists its members. Everything else about modules follows from that list.
 
+use std::fmt;
 use std::sync::Arc;
 
 use super::{Buffer, Copier, Module, ModuleError, Parameter, copy};
 
 /// What one module holds directly, by name, in the order of declaration.
-#[derive(Default)]
+#[derive(Debug, Default)]
 pub struct Members<'a> {
     pub(super) parameters: Vec<(String, &'a Parameter)>,
     pub(super) buffers: Vec<(String, &'a Buffer)>,
     pub(super) children: Vec<(String, &'a dyn Module)>,
+}
+
+/// Shows the [`summary`](Module::summary).
+impl fmt::Debug for dyn Module {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(&self.summary())
+    }
 }
 
 impl<'a> Members<'a> {

@@ -58,7 +58,7 @@ impl<const W: bool> Optim<AdamRule<W>> {
 }
 
 /// One step's settings.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 struct AdamStep {
     lr: f64,
     beta1: f64,

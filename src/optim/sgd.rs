@@ -54,7 +54,7 @@ impl SGD {
 }
 
 /// One step's settings, in the weights' own type.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 struct SgdStep<T> {
     lr: T,
     weight_decay: T,

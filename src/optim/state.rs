@@ -66,7 +66,7 @@ pub(super) fn moment(saved: &Value, name: &str, shape: &[usize]) -> Result<Array
 }
 
 /// What Adam remembers about one parameter, under PyTorch's names. All are empty at first.
-#[derive(Clone, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Moments {
     pub(super) step: u64,
     pub(super) exp_avg: Option<Array>,

@@ -21,7 +21,8 @@ const PER_GROUP: [&str; 7] =
 ///
 /// The new group is `settings`, with `params` set to `count` distinct ids that no old group uses.
 /// Old ids need not be `0, 1, 2…`: old files have memory addresses. Everything else stays as it is,
-/// so the old moments stay with their ids and the new parameters start with none.
+/// so the old moments stay with their ids and the new parameters start with none. A damaged state dict
+/// must not cause a panic: pass the errors of `get` on.
 // EXERCISE add_group
 pub fn add_group(optimizer: &Value, mut settings: Dict, count: usize) -> Result<Value, Error> {
     let groups: Vec<&Value> = optimizer.get("param_groups")?;

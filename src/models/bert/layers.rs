@@ -8,6 +8,7 @@ use crate::nn::{
     scaled_dot_product_attention, split_heads,
 };
 
+#[derive(Debug)]
 pub(super) struct Embeddings {
     mode: Mode,
     words: Embedding,
@@ -54,6 +55,7 @@ impl Embeddings {
     }
 }
 
+#[derive(Debug)]
 pub(super) struct BertLayer {
     mode: Mode,
     query: Linear,

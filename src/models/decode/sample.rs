@@ -139,7 +139,7 @@ fn nucleus(probabilities: &[f64], top_p: f64) -> Vec<f64> {
 /// A logit that ties with the `top_k`th largest is kept too. `top_k` is at least 1, and if it is
 /// `None` or exceeds the number of logits, all are kept. `temperature` is above 0, but may be so
 /// small that a plain `exp` would overflow. A logit may be -∞, but not all are. `f64::total_cmp`
-/// sorts floats.
+/// sorts floats. There may be half a million logits, so it must cost no more than sorting them.
 // EXERCISE token_probabilities
 fn token_probabilities(logits: &[f64], temperature: f64, top_k: Option<usize>) -> Vec<f64> {
     let floor = match top_k {

@@ -95,6 +95,7 @@ pub fn beam_search(
 }
 
 /// A beam with one more token.
+#[derive(Debug)]
 struct Extension {
     beam: usize,
     token: i64,
@@ -107,7 +108,7 @@ struct Extension {
 /// `so_far[b]` is the log-probability of beam `b`, and row `b` of `logits`, `[beams, vocab]`, scores
 /// its next token. Those are not log-probabilities yet: see [`Tensor::log_softmax`]. All beams
 /// compete, so one may be extended several times and another not at all. The order of the result is
-/// free.
+/// free. The vocabulary may have 250,000 tokens, so it must cost no more than sorting the totals.
 // EXERCISE beam_step
 fn best_extensions(so_far: &[f64], logits: &Tensor, count: usize) -> Vec<Extension> {
     let totals = logits.log_softmax(1) + Tensor::new(so_far.to_vec()).unsqueeze(1);

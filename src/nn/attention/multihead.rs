@@ -44,7 +44,7 @@ module!(MultiheadAttention {
 }, hooks);
 
 /// The thirds of `in_proj_weight`.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 enum Role {
     Query,
     Key,

@@ -38,6 +38,7 @@ impl Default for CrossEntropyLoss {
 /// With `log_p` the log-softmax of a row, its loss is `-log_p[target]`. With `smoothing` `s` it is
 /// `1 - s` times that, plus `s` times the mean of `-log_p` over all the classes. Without smoothing,
 /// a logit of -∞ for a wrong class must not make the loss NaN. Use tensor ops, such as `gather`.
+/// The work must grow in proportion to the logits, as there may be 50,000 classes.
 // EXERCISE cross_entropy
 #[track_caller]
 fn row_losses(logits: &Tensor, targets: &Tensor, smoothing: f64) -> Tensor {
