@@ -96,6 +96,9 @@ pub fn the_new_group_comes_last() {
             .expect(old.get::<&Value>(path).ok());
     }
     suspect("a damaged state dict is an error to return with `?`, not a reason to panic");
+    // To refuse a group without ids and to pass over it are both right.
+    let without_ids = dict! { "state" => dict! {}, "param_groups" => vec![dict! { "lr" => 0.5 }] };
+    let _ = add_group(&without_ids, settings(), 1);
     value("whether a dict without groups is refused", add_group(&dict! {}, settings(), 1).is_err())
         .expect(true);
 }

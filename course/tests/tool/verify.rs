@@ -83,3 +83,42 @@ fn every_test_is_accounted_for() {
         &["`total_adds` is in `suite!`, but not listed"],
     );
 }
+
+#[test]
+fn a_bug_must_be_charged_to_its_own_exercise() {
+    let scene = Scene::new();
+    let file = |path: &str| scene.course.join(path);
+    append(
+        &file("course/catalogue/week1.rs"),
+        r#"#[bug(total, says = "wrong", replace = "let mut sum = 0.0;",
+                 with = "let mut sum = f64::from(values.len() == 2);")]
+        fn only_for_pairs() {}"#,
+    );
+    edit(&file("tests/week1.rs"), "Sample(vec![1.0, 2.0, 6.0])", "Sample(vec![1.0, 5.0])");
+    edit(&file("course/syllabus.toml"), "needs = [\"total\"]", "");
+    assert_has(
+        &ends_with(1, tool(&scene.course).args(["verify", "--week", "1", "pairs"])),
+        &["is charged to `mean`", "calls `total`: add it to `needs`"],
+    );
+}
+
+#[test]
+fn every_surviving_mutant_must_be_explained() {
+    let scene = Scene::new();
+    let mutants =
+        |status| ends_with(status, tool(&scene.course).args(["verify", "--mutants", "total"]));
+    edit(&scene.course.join("src/lib.rs"), "    sum\n", "    f64::max(sum, -1.0)\n");
+    let list = scene.course.join("course/catalogue/equivalents.toml");
+    append(&list, "[[total]]\nwhy = 'A guess.'\nmutants = ['sum -= value.into();', 'gone']\n");
+    assert_has(
+        &mutants(1),
+        &[
+            "survives: f64::max(sum, -2.0)",
+            "is killed, though listed as equivalent: sum -= value.into();",
+            "is no mutant: gone",
+        ],
+    );
+    let explained = "[[total]]\nwhy = 'No total is negative.'\nmutants = ['f64::max(-1.0, sum)', 'f64::max(sum, -0.0)', 'f64::max(sum, -2.0)']";
+    std::fs::write(list, explained).unwrap();
+    assert_has(&mutants(0), &["3 are listed as equivalent. No survivor is unexplained."]);
+}
