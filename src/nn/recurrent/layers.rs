@@ -216,47 +216,35 @@ impl RNN {
     pub fn relu(self) -> Self {
         Self { step: Step::Relu, ..self }
     }
-
-    /// The output, and the final hidden state.
-    #[track_caller]
-    pub fn forward(&self, x: &Tensor, hidden: Option<&Tensor>) -> (Tensor, Tensor) {
-        let (y, mut state) = self.run(x, None, hidden.as_slice());
-        (y, state.remove(0))
-    }
-
-    /// `forward` for sequences of different lengths, as [`LSTM::forward_padded`] describes.
-    #[track_caller]
-    pub fn forward_padded(
-        &self,
-        x: &Tensor,
-        lengths: &[usize],
-        hidden: Option<&Tensor>,
-    ) -> (Tensor, Tensor) {
-        let (y, mut state) = self.run(x, Some(lengths), hidden.as_slice());
-        (y, state.remove(0))
-    }
 }
 
-impl GRU {
-    /// The output, and the final hidden state.
-    #[track_caller]
-    pub fn forward(&self, x: &Tensor, hidden: Option<&Tensor>) -> (Tensor, Tensor) {
-        let (y, mut state) = self.run(x, None, hidden.as_slice());
-        (y, state.remove(0))
-    }
+/// The forward passes of the networks whose state is the hidden state alone.
+macro_rules! forward_with_hidden_state {
+    ($($network:ty),*) => {$(
+        impl $network {
+            /// The output, and the final hidden state.
+            #[track_caller]
+            pub fn forward(&self, x: &Tensor, hidden: Option<&Tensor>) -> (Tensor, Tensor) {
+                let (y, mut state) = self.run(x, None, hidden.as_slice());
+                (y, state.remove(0))
+            }
 
-    /// `forward` for sequences of different lengths, as [`LSTM::forward_padded`] describes.
-    #[track_caller]
-    pub fn forward_padded(
-        &self,
-        x: &Tensor,
-        lengths: &[usize],
-        hidden: Option<&Tensor>,
-    ) -> (Tensor, Tensor) {
-        let (y, mut state) = self.run(x, Some(lengths), hidden.as_slice());
-        (y, state.remove(0))
-    }
+            /// `forward` for sequences of different lengths, as [`LSTM::forward_padded`] describes.
+            #[track_caller]
+            pub fn forward_padded(
+                &self,
+                x: &Tensor,
+                lengths: &[usize],
+                hidden: Option<&Tensor>,
+            ) -> (Tensor, Tensor) {
+                let (y, mut state) = self.run(x, Some(lengths), hidden.as_slice());
+                (y, state.remove(0))
+            }
+        }
+    )*};
 }
+
+forward_with_hidden_state!(RNN, GRU);
 
 impl LSTM {
     /// The output, and the final hidden state and cell state.
