@@ -168,8 +168,8 @@ fn plan(flags: &Flags, train: &[Conversation]) -> Result<Run> {
         .input("--data", &flags.data)
         .input("--validation", &flags.validation)
         .input("--model", &flags.model)
-        .output("--out", &out.join("adapter_config.json"))
-        .output("--out", &out.join("adapter_model.safetensors"));
+        .output("--out", out.join("adapter_config.json"))
+        .output("--out", out.join("adapter_model.safetensors"));
     let run = Run::new(flags.epochs)
         .state(&flags.state)
         .log(&flags.log)

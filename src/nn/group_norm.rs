@@ -68,13 +68,15 @@ impl Forward for GroupNorm {
         );
         let (batch, pixels) = (shape[0], shape[2..].iter().product::<usize>());
         let grouped = x.reshape(&[batch, groups, channels / groups * pixels]);
-        let mut y = grouped.standardize(self.eps).reshape(&[batch, channels, pixels]);
-        if let Some(weight) = &self.weight {
-            y = y * weight.unsqueeze(1);
-        }
-        if let Some(bias) = &self.bias {
-            y = y + bias.unsqueeze(1);
-        }
+        let y = grouped.standardize(self.eps).reshape(&[batch, channels, pixels]);
+        let y = match &self.weight {
+            Some(weight) => y * weight.unsqueeze(1),
+            None => y,
+        };
+        let y = match &self.bias {
+            Some(bias) => y + bias.unsqueeze(1),
+            None => y,
+        };
         self.mode.run_hooks(y.reshape(shape))
     }
 }

@@ -85,13 +85,13 @@ impl Forward for Linear {
     fn forward(&self, x: &Tensor) -> Tensor {
         self.check_input(x);
         let (rows, bias) = (0..self.weight.size(0), self.bias.as_deref());
-        let mut y = match &self.int8 {
+        let y = match &self.int8 {
             Some(int8) => int8.linear(x, rows.clone(), bias),
             None => linear(x, &self.weight, bias),
         };
-        if let Some(lora) = &self.lora {
-            y = y + lora.forward(x, rows);
-        }
-        self.mode.run_hooks(y)
+        self.mode.run_hooks(match &self.lora {
+            Some(lora) => y + lora.forward(x, rows),
+            None => y,
+        })
     }
 }
