@@ -28,7 +28,7 @@ pub enum Interpolation {
 /// ```
 /// use forge::{Tensor, nn::{Interpolation, interpolate}};
 ///
-/// let x = Tensor::new([[[0.0, 4.0]]]);
+/// let x = Tensor::from_vec(vec![0.0, 4.0], &[1, 1, 2]);
 /// let y = interpolate(&x, &[4], Interpolation::Bilinear { align_corners: false });
 /// assert_eq!(y.to_vec::<f64>(), [0.0, 1.0, 3.0, 4.0]);
 /// ```
