@@ -152,7 +152,7 @@ impl Runner {
         }
 
         let (sender, receiver) = mpsc::channel();
-        thread::spawn(move || sender.send(Transcript::read(reader, &token)));
+        thread::spawn(move || _ = sender.send(Transcript::read(reader, &token)));
         let patience = Instant::now() + Duration::from_secs(self.seconds * PATIENCE);
         let deadline = self.deadline.map_or(patience, |deadline| deadline.min(patience));
         let heard = receiver.recv_timeout(deadline.saturating_duration_since(Instant::now())).ok();
