@@ -74,7 +74,7 @@ impl Forward for Block {
         }
         if self.drop_path > 0.0 {
             let each_image = Tensor::ones(&[x.size(0), 1, 1, 1]);
-            y = y * dropout(&each_image, self.drop_path, self.is_training());
+            y = dropout(&each_image, self.drop_path, self.is_training()) * y;
         }
         self.mode.run_hooks((y + self.downsample.forward(x)).relu())
     }
