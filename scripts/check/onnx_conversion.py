@@ -9,10 +9,11 @@ from typing import Any
 
 import torch
 import transformers
-from scripts.builds import forge_command
 from huggingface_hub import hf_hub_download
 from safetensors.torch import load_file
 from torch import nn
+
+from scripts.builds import forge_command
 
 
 def convert(model: Path | str, config: Path | str, folder: Path) -> dict[str, torch.Tensor]:

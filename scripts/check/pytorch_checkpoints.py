@@ -15,10 +15,11 @@ from typing import Any
 
 import safetensors.torch
 import torch
-from scripts.builds import ROOT, forge_command
-from scripts.record.checkpoint_fixtures import DEFAULT_FOLDER, describe
 from torch import nn, optim
 from torch.optim import lr_scheduler
+
+from scripts.builds import ROOT, forge_command
+from scripts.record.checkpoint_fixtures import DEFAULT_FOLDER, describe
 
 TOLERANCE = 1e-5
 Groups = list[dict[str, Any]]
