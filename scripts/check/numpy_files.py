@@ -15,7 +15,7 @@ DTYPES = ["f8", "f4", "f2", "i8", "i4", "i2", "i1", "u8", "u4", "u2", "u1", "b1"
 
 def arrays() -> dict[str, NDArray[Any]]:
     values = np.random.default_rng(0).uniform(0, 100, (2, 3, 4))
-    found = {}
+    found: dict[str, NDArray[Any]] = {}
     for code in DTYPES:
         array = (values + 1j * values[::-1] if code[0] == "c" else values > 50 if code == "b1" else values).astype(code)
         found |= {

@@ -34,10 +34,12 @@ def seeds() -> Iterator[tuple[str, bytes]]:
     for code, width in [(0x08, 1), (0x0B, 2), (0x0D, 4), (0x0E, 8)]:
         idx = bytes([0, 0, code, 2, 0, 0, 0, 2, 0, 0, 0, 3]) + bytes(range(6 * width))
         yield from [("idx", idx), ("idx", gzip.compress(idx))]
-    for code, order in [("<f4", False), (">i2", True), ("|O", False)]:
-        header = repr({"descr": code, "fortran_order": order, "shape": (2, 3)}).encode()
-        npy = b"\x93NUMPY\1\0" + len(header).to_bytes(2, "little") + header + bytes(24 if code == "<f4" else 12)
-        with zipfile.ZipFile(npz := io.BytesIO(), "w", zipfile.ZIP_DEFLATED if order else zipfile.ZIP_STORED) as archive:
+    for dtype, order in [("<f4", False), (">i2", True), ("|O", False)]:
+        header = repr({"descr": dtype, "fortran_order": order, "shape": (2, 3)}).encode()
+        npy = b"\x93NUMPY\1\0" + len(header).to_bytes(2, "little") + header + bytes(24 if dtype == "<f4" else 12)
+        with zipfile.ZipFile(
+            npz := io.BytesIO(), "w", zipfile.ZIP_DEFLATED if order else zipfile.ZIP_STORED
+        ) as archive:
             archive.writestr("a.npy", npy)
         yield from [("numpy", npy), ("numpy", npz.getvalue())]
     yield "table", 'Pets;;\nmass;price;kind\n1,5;1.200,5;"a ""b""\nc"\n−2;NA;é\n'.encode()

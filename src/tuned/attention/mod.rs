@@ -3,7 +3,13 @@
 //! Forward keeps only each query's softmax constants. Backward computes the weights again, a block
 //! at a time, and draws dropout's random values again too: the very ones of the plain path.
 
+mod block;
+mod softmax;
+
 use std::ops::Range;
+
+use block::Block;
+use softmax::{Softmax, softmax_backward, softmax_in_place};
 
 use super::layout::{defer, strided};
 use super::op::{all_f32, fused};
@@ -12,7 +18,6 @@ use crate::array::{Array, DType, Matrices, UniformDraw, default_generator};
 use crate::autograd::{Keep, Tensor};
 use crate::kernel::buffer::{Buffer, Scratch};
 use crate::kernel::gemm::{Matrix, MatrixMut, Write, gemm};
-use crate::kernel::math::exp;
 use crate::kernel::vector::{compiled_for, with_vector};
 use crate::kernel::{lanes, parallel};
 use crate::nn::{self, AttentionMask};
@@ -85,13 +90,6 @@ struct Problem {
     /// How many heads lie side by side in each row of a result, as `split_heads` left the queries.
     /// Merging the heads again then copies nothing.
     interleaved: usize,
-}
-
-/// A query's weights are `e^(score - max) * factor`.
-#[derive(Clone, Copy, Default)]
-struct Softmax {
-    max: f32,
-    factor: f32,
 }
 
 impl Problem {
@@ -304,75 +302,6 @@ impl Problem {
         );
         defer(stored.transpose(1, 2))
             .reshaped(&self.batch.iter().copied().chain([rows, width]).collect::<Dims>())
-    }
-}
-
-/// A query that may see no key gets weights of 0.
-#[inline(always)]
-fn softmax_in_place(row: &mut [f32]) -> Softmax {
-    let max = Some(lanes::max(row)).filter(|&max| max > f32::NEG_INFINITY).unwrap_or(0.0);
-    for x in &mut *row {
-        *x = exp(*x - max);
-    }
-    let total = lanes::sum(row);
-    let factor = if total == 0.0 { 0.0 } else { 1.0 / total };
-    for x in row {
-        *x *= factor;
-    }
-    Softmax { max, factor }
-}
-
-/// Turns `scores` into the weights after dropout, and `grads`, which are of those weights, into
-/// the gradients of the dot products.
-#[inline(always)]
-fn softmax_backward(
-    scores: &mut [f32],
-    grads: &mut [f32],
-    Softmax { max, factor }: Softmax,
-    mean: f32,
-    scale: f32,
-    dropout: Option<&[f32]>,
-) {
-    match dropout {
-        None => {
-            for (score, grad) in scores.iter_mut().zip(grads) {
-                let weight = exp(*score - max) * factor;
-                (*score, *grad) = (weight, weight * (*grad - mean) * scale);
-            }
-        }
-        Some(dropout) => {
-            for ((score, grad), kept) in scores.iter_mut().zip(grads).zip(dropout) {
-                let weight = exp(*score - max) * factor;
-                (*score, *grad) = (weight * kept, weight * (*grad * kept - mean) * scale);
-            }
-        }
-    }
-}
-
-/// A scratch matrix, whose rows are padded so that they fall in different sets of the cache.
-struct Block {
-    values: Scratch,
-    shape: [usize; 2],
-    stride: usize,
-}
-
-impl Block {
-    fn new(rows: usize, cols: usize) -> Block {
-        let stride = cols.next_multiple_of(32) + 16;
-        Block { values: Scratch::new(rows * stride), shape: [rows, cols], stride }
-    }
-
-    #[inline(always)]
-    fn row(&mut self, i: usize) -> &mut [f32] {
-        &mut self.values[i * self.stride..][..self.shape[1]]
-    }
-
-    fn matrix(&self) -> Matrix<'_, f32> {
-        Matrix::strided(&self.values, self.shape, [self.stride, 1])
-    }
-
-    fn matrix_mut(&mut self) -> MatrixMut<'_, f32> {
-        MatrixMut::strided(&mut self.values, self.shape[0], self.shape[1], self.stride)
     }
 }
 
