@@ -135,9 +135,12 @@ tuned!(no);");
         _ => 0,
     }
 }
--
+
 -// LIBRARY ONLY
 -fn last() {}
+-
+-// LIBRARY ONLY
+-fn very_last() {}
 "#;
 
     #[test]

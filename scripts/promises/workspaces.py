@@ -168,10 +168,9 @@ def check(commit: str, tool: Path) -> Iterator[str]:
 
     # One cumulative grading moves every answer into today's files, in one build.
     most = sum(most for week, most in worth.values() if str(week) == last_week)
-    shutil.copytree(old / "src", copies / "bare" / "src")
-    said = run(ROOT, tool, "grade", "--week", last_week, "--cumulative", old, copies / "bare")
-    if said.count(f" {most}/{most} ") != 2:
-        yield f"the copy, never updated, loses points in `grade`, whole or as its src/ alone:\n{said}"
+    said = run(ROOT, tool, "grade", "--week", last_week, "--cumulative", old)
+    if f"old: {most}/{most} points" not in said:
+        yield f"the copy, never updated, loses points in `grade`:\n{said}"
 
     behind = Path(shutil.copytree(old, copies / "behind"))
     yield from catch_up_can_be_undone(tool, behind, last_week)

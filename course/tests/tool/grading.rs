@@ -270,3 +270,16 @@ fn an_exercise_that_runs_a_wrong_one_gets_no_advice() {
     assert_has(&text, &["total_adds FAILED", "0/4   mean (waiting for total)"]);
     assert!(!text.contains("divide by the count"), "{text}");
 }
+
+#[test]
+fn a_trait_of_the_students_own_is_taken_without_being_named() {
+    let scene = Scene::new();
+    let dir = scene.student("ada", 1, &[("total", TOTAL), ("mean", "total(&self.0).third()")]);
+    let third = "trait Third { fn third(self) -> f64; }
+        impl Third for f64 { fn third(self) -> f64 { self / 3.0 } }";
+    append(&dir.join("src/sample.rs"), third);
+    let grade = || succeeds(tool(&scene.course).args(["grade", "--week", "1"]).arg(&dir));
+    assert_has(&grade(), &["ada: 7/7"]);
+    fs::remove_dir_all(dir.join(".forge")).unwrap();
+    assert_has(&grade(), &["ada: 7/7"]);
+}
