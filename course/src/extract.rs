@@ -47,9 +47,14 @@ pub fn run(root: &Path, args: &Args) -> Result<()> {
 /// The week's written bodies, each as `fn EXERCISE()` because signatures are provided, and their helpers.
 fn own_code(course: &Course, week: u32, blank: &Tree, work: &Work) -> Result<String> {
     let exercises = course.exercises(week..=week);
-    let provided = Some(&work.provided);
-    let graft = Graft { from: &work.src, provided, exercises: &exercises, all_helpers: false };
-    let (moved, handed_out) = (graft.apply(&mut blank.clone())?, Parsed::new(&work.provided));
+    let provided = work.provided(blank);
+    let graft = Graft {
+        from: &work.src,
+        provided: Some(provided),
+        exercises: &exercises,
+        all_helpers: false,
+    };
+    let (moved, handed_out) = (graft.apply(&mut blank.clone())?, Parsed::new(provided));
     let mut code = Vec::new();
     for (name, body) in &moved.found {
         let unwritten = format!("{{ {} }}", forge_harness::markers::placeholder(name));

@@ -89,7 +89,11 @@ impl Tree {
 
     /// Reads a whole zip archive.
     pub fn read_zip(path: &Path) -> Result<Self> {
-        let mut archive = ZipArchive::new(File::open(path)?)?;
+        Self::unzipped(File::open(path)?)
+    }
+
+    pub fn unzipped(zip: impl Read + std::io::Seek) -> Result<Self> {
+        let mut archive = ZipArchive::new(zip)?;
         let (mut tree, mut room) = (Self::default(), MAX_BYTES);
         for index in 0..archive.len() {
             let entry = archive.by_index(index)?;

@@ -7,6 +7,7 @@ import re
 import shutil
 import subprocess
 import tomllib
+import zipfile
 from collections.abc import Iterator
 from pathlib import Path
 from subprocess import PIPE, STDOUT
@@ -88,6 +89,20 @@ def changed_exercises(release: Path) -> Iterator[str]:
             yield f"`{name}` is no longer worth {most} points in week {week}"
 
 
+def tool_carries_the_sources(commit: str, copy: Path) -> Iterator[str]:
+    """Today's tool knows the release's provided code by an archive of a new copy's src/, and of nothing else."""
+    archive = ROOT / "course" / "released" / f"{commit}.zip"
+    sources = {path.relative_to(copy).as_posix(): path.read_bytes() for path in sorted(copy.glob("src/**/*.rs"))}
+    if not archive.exists():
+        with zipfile.ZipFile(archive, "w") as out:
+            for name, text in sources.items():
+                out.writestr(zipfile.ZipInfo(name), text, zipfile.ZIP_DEFLATED)
+        yield f"{archive} was missing: commit it, and list it in course/src/class/released.rs"
+    with zipfile.ZipFile(archive) as kept:
+        if {name: kept.read(name) for name in kept.namelist()} != sources:
+            yield f"{archive} is not the src/ of a new copy from the release"
+
+
 def old_tool_does_no_harm(old_tool: Path, copy: Path) -> Iterator[str]:
     """It stops at today's course and names the command that works, or else it hands over."""
     for command in [["update"], ["catch-up", "1"]]:
@@ -159,6 +174,8 @@ def check(commit: str, tool: Path) -> Iterator[str]:
     rounds = answers.in_rounds([entry for entry in entries if entry.name not in WITHDRAWN.get(commit, {})])
     for maker, folder, copy in [(old_tool, release, old), (tool, ROOT, pasted)]:
         run(folder, maker, "new", copy)
+        if copy == old:
+            yield from tool_carries_the_sources(commit, old)
         answers.write(copy, reference, rounds)
 
     # Pasted by hand, an answer brings no import or helper along.
@@ -168,9 +185,10 @@ def check(commit: str, tool: Path) -> Iterator[str]:
 
     # One cumulative grading moves every answer into today's files, in one build.
     most = sum(most for week, most in worth.values() if str(week) == last_week)
-    said = run(ROOT, tool, "grade", "--week", last_week, "--cumulative", old)
-    if f"old: {most}/{most} points" not in said:
-        yield f"the copy, never updated, loses points in `grade`:\n{said}"
+    shutil.copytree(old / "src", copies / "bare" / "src")
+    said = run(ROOT, tool, "grade", "--week", last_week, "--cumulative", old, copies / "bare")
+    if said.count(f" {most}/{most} ") != 2:
+        yield f"the copy, never updated, loses points in `grade`, whole or as its src/ alone:\n{said}"
 
     behind = Path(shutil.copytree(old, copies / "behind"))
     yield from catch_up_can_be_undone(tool, behind, last_week)

@@ -3,6 +3,7 @@
 mod archive;
 mod gradebook;
 mod platform;
+mod released;
 mod upload;
 mod work;
 

@@ -6,6 +6,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 
 use super::archive::Archive;
+use super::released;
 use super::upload::{Kind, Place, Upload};
 use crate::library_only;
 use crate::student::Record;
@@ -20,9 +21,19 @@ const MAX_ZIPS: usize = 20;
 pub struct Work {
     /// The files under `src/`.
     pub src: Tree,
-    /// What they were handed out. Empty if the submission lacks its record.
-    pub provided: Tree,
+    /// The source files in their record. Empty if the submission lacks it.
+    record: Tree,
     edited: Option<SystemTime>,
+}
+
+impl Work {
+    /// What they were handed out, as far as that is known. `today` is the course's present code.
+    pub fn provided(&self, today: &Tree) -> &Tree {
+        if self.record.iter().next().is_some() {
+            return &self.record;
+        }
+        released::handed_out(&self.src, today).unwrap_or(&self.record)
+    }
 }
 
 /// The latest of `uploads` that holds a crate or cannot be read, or else the first.
@@ -133,6 +144,6 @@ fn read_crate(root: &Path) -> Result<Work> {
     if root.join("course/catalogue").is_dir() {
         library_only::strip(&mut src)?;
     }
-    let provided = Record::read(root).map(|record| record.sources()).unwrap_or_default();
-    Ok(Work { src, provided, edited: Upload::at(&root.join("src")).modified() })
+    let record = Record::read(root).map(|record| record.sources()).unwrap_or_default();
+    Ok(Work { src, record, edited: Upload::at(&root.join("src")).modified() })
 }

@@ -133,7 +133,7 @@ impl<'a> Grader<'a> {
     }
 
     fn mark(&self, work: &Work, grade: &mut Grade) -> Result<()> {
-        let own = &rename_clashes(&work.src, &work.provided, &self.files);
+        let own = &rename_clashes(&work.src, work.provided(&self.files), &self.files);
         let (files, is_runnable) = match self.take(own, work, &self.exercises) {
             Ok((files, moved)) => {
                 let is_used = |word: &&&str| moved.code.contains(&format!(" {word} "));
@@ -177,8 +177,12 @@ impl<'a> Grader<'a> {
 
     /// The instructor's files with some of the student's exercises in them.
     fn take(&self, own: &Tree, work: &Work, exercises: &BTreeSet<String>) -> Result<(Tree, Moved)> {
-        let graft =
-            Graft { from: own, provided: Some(&work.provided), exercises, all_helpers: false };
+        let graft = Graft {
+            from: own,
+            provided: Some(work.provided(&self.files)),
+            exercises,
+            all_helpers: false,
+        };
         let mut files = self.files.clone();
         let moved = graft.apply(&mut files)?;
         Ok((files, moved))

@@ -2,7 +2,7 @@
 
 use super::parsed::Parsed;
 use super::{Need, Piece};
-use crate::source::{Function, Import, Item, Kind, tokens_of};
+use crate::source::{Function, Import, Item, Kind};
 
 /// A file of the giver's, and a file of the receiver's that has taken over some of its code.
 pub struct Route<'a> {
@@ -81,12 +81,6 @@ impl Route<'_> {
         if is_gone && !is_own && self.provided.is_some() {
             return None;
         }
-        if self.lacks_record()
-            && !self.receiver.has_key(&format!("trait {}", import.name))
-            && self.is_course_trait(&import.name)
-        {
-            return None;
-        }
         let line = rebase(&import.line, self.from, self.to);
         // The receiver may have dropped the import of a trait that only the giver's answer needs.
         let is_silent = may_be_trait && (is_own || !is_local && !import.name.contains("::*"));
@@ -121,7 +115,7 @@ impl Route<'_> {
         let source = self.giver.files[self.from].text;
         // A call of `new` is no reason to bring back a provided `new` that has since been removed.
         let is_common = item.name.as_ref().is_some_and(|name| self.receiver.has_name(name));
-        if (is_own && self.looks_provided(item, level)) || (!is_own && is_method && is_common) {
+        if !is_own && is_method && is_common {
             return None;
         }
         let mut text = source[item.span.clone()].to_owned();
@@ -157,52 +151,6 @@ impl Route<'_> {
                 ..piece
             },
         })
-    }
-
-    /// Without the giver's record, this tells most of an older release's code from their own.
-    fn looks_provided(&self, item: &Item, level: &Level) -> bool {
-        if !self.lacks_record() {
-            return false;
-        }
-        let has_exercises = self.giver.files[self.from].exercises().next().is_some();
-        // As in `thread_local! { static POOL`, whose rest may have been edited since.
-        let start = |item: &Item| tokens_of(&item.key).into_iter().take(5).collect::<Vec<_>>();
-        match &item.name {
-            Some(name) if item.key.starts_with("trait ") => {
-                self.receiver.has_key(&item.key) || self.is_course_trait(name)
-            }
-            Some(name) => !has_exercises && self.receiver.has_name(name),
-            // A macro that writes methods for one of the course's types.
-            None if !item.key.starts_with("impl") && !item.key.starts_with("thread_local") => {
-                let is_course_type =
-                    |name: &String| self.receiver.has_key(&format!("struct {name}"));
-                tokens_of(&item.key).iter().any(is_course_type)
-            }
-            None if item.key.starts_with("impl") => {
-                let words = tokens_of(&item.key);
-                let is_own_type = |name: &String| {
-                    let is_type = |kind| self.giver.has_key(&format!("{kind} {name}"));
-                    ["struct", "enum"].into_iter().any(is_type) && !self.receiver.has_name(name)
-                };
-                !words.iter().any(is_own_type)
-                    && words.iter().any(|name| self.is_course_trait(name))
-            }
-            None => {
-                !has_exercises || level.receiver.iter().any(|other| start(other) == start(item))
-            }
-        }
-    }
-
-    fn lacks_record(&self) -> bool {
-        self.provided.is_some_and(|provided| provided.files.is_empty())
-    }
-
-    /// Whether the giver has a trait of this name whose members the receiver knows.
-    fn is_course_trait(&self, name: &str) -> bool {
-        let key = format!("trait {name}");
-        let items = self.giver.files.values().flat_map(|source| &source.items);
-        let members = items.filter(|item| item.key == key).flat_map(Item::members);
-        members.flat_map(|member| &member.name).any(|name| self.receiver.has_name(name))
     }
 
     fn is_exercise(&self, function: &Function) -> bool {

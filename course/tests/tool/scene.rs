@@ -23,7 +23,7 @@ impl Scene {
         let dir = tempfile::Builder::new().prefix("a class é ").tempdir().unwrap();
         let (course, tool) = (dir.path().join("course"), Path::new(env!("CARGO_MANIFEST_DIR")));
         copy(&tool.join("tests/fixture"), &course);
-        for part in ["Cargo.toml", "harness", "src", "templates"] {
+        for part in ["Cargo.toml", "harness", "released", "src", "templates"] {
             copy(&tool.join(part), &course.join("course").join(part));
         }
         for part in [".cargo", "Cargo.lock"] {
