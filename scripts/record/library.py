@@ -148,7 +148,7 @@ def ask(test_filter: str) -> dict[str, list[Question]]:
     with tempfile.TemporaryDirectory() as folder:
         # Each selection reuses the build that is likely to be there: of one test, or of everything.
         selection = ["--", test_filter] if test_filter else ["--workspace", "--", "pytorch"]
-        command = ["cargo", "test", "--quiet", "--workspace", "--test", "library", *selection]
+        command = ["cargo", "test", "--quiet", "--test", "library", *selection]
         subprocess.run(command, cwd=ROOT, env={**os.environ, "FORGE_QUESTIONS": folder}, check=True)
         files = sorted(Path(folder).iterdir())
         return {file.name: json.loads(file.read_text(encoding="utf-8")) for file in files}

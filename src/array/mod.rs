@@ -132,6 +132,7 @@ impl Array {
     }
 
     pub(crate) fn from_buffer<T: Element>(buffer: Buffer<T>, shape: &[usize]) -> Array {
+        // LIBRARY ONLY
         #[cfg(test)]
         ALLOCATED.set(ALLOCATED.get() + buffer.len());
         Array {
