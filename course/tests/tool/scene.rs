@@ -115,7 +115,10 @@ pub fn copy(from: &Path, to: &Path) {
             .for_each(|entry| copy(&entry.path(), &to.join(entry.file_name())));
     } else {
         fs::create_dir_all(to.parent().unwrap()).unwrap();
-        fs::write(to, read(from).replace("\r\n", "\n")).unwrap();
+        match String::from_utf8(fs::read(from).unwrap()) {
+            Ok(text) => fs::write(to, text.replace("\r\n", "\n")).unwrap(),
+            Err(binary) => fs::write(to, binary.as_bytes()).unwrap(),
+        }
     }
 }
 
@@ -129,7 +132,7 @@ pub fn files(dir: &Path) -> BTreeMap<PathBuf, String> {
                 files(&entry.path()).into_iter().map(|(path, text)| (name.join(path), text)),
             );
         } else {
-            found.insert(name, read(&entry.path()));
+            found.insert(name, String::from_utf8_lossy(&fs::read(entry.path()).unwrap()).into());
         }
     }
     found
