@@ -52,7 +52,7 @@ def sources(y: list[int], x: list[int], channels: int) -> Tensor:
     (height, width), kernel, stride, padding, dilation = zip(y, x, strict=True)
     image = torch.arange(1.0, channels * height * width + 1).reshape(1, channels, height, width)
     rows = F.conv2d(image, torch.ones(1, channels, *kernel), None, stride, padding, dilation).size(2)
-    return F.unfold(image, kernel, dilation, padding, stride)[0].unflatten(1, (rows, -1))
+    return torch.unflatten(F.unfold(image, kernel, dilation, padding, stride)[0], 1, (rows, -1))
 
 
 def taps() -> Case:
